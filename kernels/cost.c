@@ -1,0 +1,96 @@
+#include "kernels/cost.h"
+
+#include <math.h>
+
+/* Measured on an H100 80GB HBM3 by tests/bench/layers.c. Other cards scale by their SMs and clocks. */
+static const double LAUNCH_US = 1.5;          /* From one kernel's last store to the next one's first load. */
+static const double MEMORY_EFFICIENCY = 0.85; /* Of the datasheet's bandwidth. */
+static const double L2_BYTES_PER_SM_CLOCK = 56;     /* One SM on its own. */
+static const double L2_SHARED_BYTES_PER_CLOCK = 30; /* An SM's share when all of them load. */
+static const double SHARED_BYTES_PER_CLOCK = 128;
+static const double ISSUES_PER_CLOCK = 4;
+static const int RESERVED_SHARED_BYTES = 1024; /* The system's own, in every block. */
+
+static double multiply_adds_per_clock(const device_desc *device, math_unit unit)
+{
+    const int arch = device->architecture;
+    if (unit == MATH_FP32) return arch <= 80 ? 64 : 128;
+    const double half_rate = arch >= 90 && arch < 120 ? 2048 : arch == 80 ? 1024 : 256;
+    return unit == MATH_TENSOR_16BIT ? half_rate : half_rate / 2;
+}
+
+/* Tensors that fit in L2 beside their neighbours are still there from the step before. */
+static double memory_us(const device_desc *device, double bytes)
+{
+    const double cached = fmin(bytes, 0.3 * (double)device->l2_bytes);
+    const double l2_bytes_per_us = L2_SHARED_BYTES_PER_CLOCK * device->sm_count * device->clock_ghz * 1e3;
+    return cached / l2_bytes_per_us + (bytes - cached) / (MEMORY_EFFICIENCY * device->memory_gb_per_s * 1e3);
+}
+
+int cost_blocks_per_sm(const device_desc *device, int threads, int registers, int shared_bytes)
+{
+    if (shared_bytes > device->shared_bytes_per_block) return 0;
+    const int64_t by_threads = device->threads_per_sm / round_up(threads, 32);
+    /* Each of an SM's four schedulers has a quarter of the registers, for whole warps. */
+    const int64_t warps_by_registers = device->registers_per_sm / 4 / (round_up(registers, 8) * 32) * 4;
+    const int64_t by_shared = device->shared_bytes_per_sm / (shared_bytes + RESERVED_SHARED_BYTES);
+    return (int)min_i64(min_i64(by_threads, warps_by_registers / ceil_div(threads, 32)),
+                        min_i64(by_shared, 16));
+}
+
+kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand)
+{
+    kernel_cost cost = {.time_us = INFINITY};
+    cost.blocks_per_sm = cost_blocks_per_sm(device, demand->threads, demand->registers, demand->shared_bytes);
+    if (cost.blocks_per_sm == 0) return cost;
+    cost.waves = (double)demand->blocks / (device->sm_count * cost.blocks_per_sm);
+
+    /* The launch lasts as long as its busiest SM. */
+    const double blocks = (double)ceil_div(demand->blocks, device->sm_count);
+    const double us_per_clock = 1e-3 / device->clock_ghz;
+    const double math = demand->multiply_adds / multiply_adds_per_clock(device, demand->unit);
+    const double l2 = demand->l2_bytes / L2_BYTES_PER_SM_CLOCK;
+    const double shared = demand->shared_traffic_bytes / SHARED_BYTES_PER_CLOCK;
+    const double issue = demand->warp_instructions / ISSUES_PER_CLOCK;
+    const double all_l2 =
+        demand->l2_bytes * (double)demand->blocks / device->sm_count / L2_SHARED_BYTES_PER_CLOCK;
+    const double block_alone = fmax(fmax(math, l2), fmax(shared, issue)) + demand->stall_clocks;
+    cost.limit_us[LIMIT_MATH] = blocks * math * us_per_clock;
+    cost.limit_us[LIMIT_MEMORY] = memory_us(device, demand->memory_bytes);
+    cost.limit_us[LIMIT_L2] = fmax(blocks * l2, all_l2) * us_per_clock;
+    cost.limit_us[LIMIT_SHARED] = blocks * shared * us_per_clock;
+    cost.limit_us[LIMIT_ISSUE] = blocks * issue * us_per_clock;
+    cost.limit_us[LIMIT_LATENCY] = ceil(cost.waves) * demand->stall_clocks * us_per_clock;
+
+    /* Limits that lie close together get in each other's way, which a soft maximum expresses. */
+    double sum = pow(ceil(cost.waves) * block_alone * us_per_clock, 4);
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        if (cost.limit_us[limit] > cost.limit_us[cost.binding]) cost.binding = (cost_limit)limit;
+        if (limit != LIMIT_LATENCY) sum += pow(cost.limit_us[limit], 4);
+    }
+    cost.time_us = LAUNCH_US + pow(sum, 0.25);
+    return cost;
+}
+
+kernel_cost cost_streaming(const device_desc *device, double bytes, double efficiency)
+{
+    kernel_cost cost = {.binding = LIMIT_MEMORY, .blocks_per_sm = 1, .waves = 1};
+    cost.limit_us[LIMIT_MEMORY] = memory_us(device, bytes) / efficiency;
+    cost.limit_us[LIMIT_LATENCY] = 0.7;
+    if (cost.limit_us[LIMIT_LATENCY] > cost.limit_us[LIMIT_MEMORY]) cost.binding = LIMIT_LATENCY;
+    cost.time_us = LAUNCH_US + cost.limit_us[LIMIT_LATENCY] + cost.limit_us[LIMIT_MEMORY];
+    return cost;
+}
+
+double cost_roofline_us(const device_desc *device, math_unit unit, double flops, double bytes)
+{
+    const double flops_per_us =
+        2e3 * multiply_adds_per_clock(device, unit) * device->sm_count * device->clock_ghz;
+    return fmax(flops / flops_per_us, bytes / (device->memory_gb_per_s * 1e3));
+}
+
+const char *cost_limit_name(cost_limit limit)
+{
+    static const char *const names[LIMIT_COUNT] = {"math", "memory", "l2", "shared", "issue", "latency"};
+    return names[limit];
+}

@@ -1,0 +1,67 @@
+/* The resource model: from what a launch asks of a GPU to the time that it takes.
+ *
+ * A kernel states its demand. Each resource then gives a lower limit on the time, and the largest binds.
+ * Nothing is timed when a plan is made, so a plan is quick and always the same. */
+#ifndef CNNRT_KERNELS_COST_H
+#define CNNRT_KERNELS_COST_H
+
+#include "kernels/device.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum math_unit { MATH_FP32, MATH_TENSOR_TF32, MATH_TENSOR_16BIT } math_unit;
+
+typedef struct kernel_demand {
+    int64_t blocks;
+    int threads;         /* Of one block. */
+    int registers;       /* Of one thread. */
+    int shared_bytes;    /* Of one block. */
+    double memory_bytes; /* Of the whole launch, each byte counted once: problem_bytes, as a rule. */
+
+    /* The rest is the work of one block over its whole life, padding included. */
+    math_unit unit;
+    double multiply_adds;
+    double l2_bytes;             /* Between L2 and the SM, either way. */
+    double shared_traffic_bytes; /* Read from and written to shared memory. */
+    double warp_instructions;
+    double stall_clocks; /* Waits that only another block on the SM can fill: first loads, the epilogue. */
+} kernel_demand;
+
+typedef enum cost_limit {
+    LIMIT_MATH,
+    LIMIT_MEMORY,
+    LIMIT_L2,
+    LIMIT_SHARED,
+    LIMIT_ISSUE,
+    LIMIT_LATENCY,
+    LIMIT_COUNT
+} cost_limit;
+
+typedef struct kernel_cost {
+    double time_us;
+    double limit_us[LIMIT_COUNT]; /* The time if this resource were the only one. */
+    cost_limit binding;
+    int blocks_per_sm; /* 0: a block does not fit. */
+    double waves;
+} kernel_cost;
+
+/* How many such blocks an SM holds at once, by threads, registers and shared memory. */
+int cost_blocks_per_sm(const device_desc *device, int threads, int registers, int shared_bytes);
+
+kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand);
+
+/* For a kernel that only streams bytes, on a grid that fills the device, at a fraction of its bandwidth. */
+kernel_cost cost_streaming(const device_desc *device, double bytes, double efficiency);
+
+/* The time under which no kernel can do this much work on this device. */
+double cost_roofline_us(const device_desc *device, math_unit unit, double flops, double bytes);
+
+const char *cost_limit_name(cost_limit limit);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,10 @@
+/* cuBLAS, opened only when a plan uses it. */
+#ifndef CNNRT_KERNELS_CUDA_CONV_CUBLAS_LIBRARY_H
+#define CNNRT_KERNELS_CUDA_CONV_CUBLAS_LIBRARY_H
+
+#include <stdbool.h>
+
+/* Looks for the library without loading it, which would take 100 ms or more. */
+bool cublas_is_installed(void);
+
+#endif

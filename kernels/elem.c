@@ -1,0 +1,119 @@
+/* Conversions between element types on the host. */
+#include "kernels/tensor.h"
+
+#include <math.h>
+#include <string.h>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+int elem_bytes(elem_type type)
+{
+    return type == ELEM_F32 ? 4 : type == ELEM_U8 ? 1 : 2;
+}
+
+const char *elem_name(elem_type type)
+{
+    static const char *const names[] = {"f32", "f16", "bf16", "u8"};
+    return names[type];
+}
+
+static uint32_t bits_of(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static float float_of(uint32_t bits)
+{
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static uint16_t half_from_float(float value)
+{
+    const uint32_t sign = bits_of(value) >> 16 & 0x8000, bits = bits_of(value) & 0x7fffffff;
+    if (isnan(value)) return (uint16_t)(sign | 0x7e00);
+    if (fabsf(value) >= 65520.0f) return (uint16_t)(sign | 0x7c00);
+    /* Floats near 0.5 are 2^-24 apart, as subnormal halves are, so the addition does the rounding. */
+    if (fabsf(value) < 0x1p-14f) return (uint16_t)(sign | (bits_of(fabsf(value) + 0.5f) - bits_of(0.5f)));
+    return (uint16_t)(sign | (bits - ((127u - 15u) << 23) + 0xfff + (bits >> 13 & 1)) >> 13);
+}
+
+static float half_to_float(uint16_t half)
+{
+    const uint32_t sign = (uint32_t)(half & 0x8000) << 16, rest = (uint32_t)(half & 0x7fff) << 13;
+    if ((half & 0x7c00) == 0x7c00) return float_of(sign | 0x7f800000 | rest);
+    return float_of(sign | rest) * 0x1p112f;
+}
+
+static uint16_t bfloat_from_float(float value)
+{
+    const uint32_t bits = bits_of(value);
+    return (uint16_t)(isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+/* Packing weights is most of an engine's start-up, and these instructions make it several times quicker.
+ * Each function returns how many elements it converted. */
+#if defined(__x86_64__)
+__attribute__((target("avx,f16c"))) static size_t narrow_by_f16c(const float *from, size_t count,
+                                                                 uint16_t *to)
+{
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8)
+        _mm_storeu_si128((__m128i *)(to + i), _mm256_cvtps_ph(_mm256_loadu_ps(from + i), 0));
+    return i;
+}
+
+__attribute__((target("avx,f16c"))) static size_t widen_by_f16c(const uint16_t *from, size_t count, float *to)
+{
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8)
+        _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from + i))));
+    return i;
+}
+/* Every processor with AVX2 has F16C, and not every compiler can ask for F16C by name. */
+#define IF_F16C(call) (__builtin_cpu_supports("avx2") ? (call) : 0)
+#else
+#define IF_F16C(call) 0
+#endif
+
+void elems_from_float(elem_type type, const float *from, size_t count, void *to)
+{
+    uint16_t *narrow = to;
+    switch (type) {
+    case ELEM_F32: memcpy(to, from, count * sizeof *from); break;
+    case ELEM_F16:
+        for (size_t i = IF_F16C(narrow_by_f16c(from, count, narrow)); i < count; i++)
+            narrow[i] = half_from_float(from[i]);
+        break;
+    case ELEM_BF16:
+        for (size_t i = 0; i < count; i++) narrow[i] = bfloat_from_float(from[i]);
+        break;
+    case ELEM_U8:
+        for (size_t i = 0; i < count; i++)
+            ((uint8_t *)to)[i] = (uint8_t)lrintf(fminf(fmaxf(from[i], 0), 255));
+        break;
+    }
+}
+
+void elems_to_float(elem_type type, const void *from, size_t count, float *to)
+{
+    const uint16_t *narrow = from;
+    switch (type) {
+    case ELEM_F32: memcpy(to, from, count * sizeof *to); break;
+    case ELEM_F16:
+        for (size_t i = IF_F16C(widen_by_f16c(narrow, count, to)); i < count; i++)
+            to[i] = half_to_float(narrow[i]);
+        break;
+    case ELEM_BF16:
+        for (size_t i = 0; i < count; i++) to[i] = float_of((uint32_t)narrow[i] << 16);
+        break;
+    case ELEM_U8:
+        for (size_t i = 0; i < count; i++) to[i] = ((const uint8_t *)from)[i];
+        break;
+    }
+}

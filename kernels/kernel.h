@@ -1,0 +1,85 @@
+/* The kernel table. The planner takes the cheapest configuration of any row that supports a problem, and
+ * the tests walk the same rows. */
+#ifndef CNNRT_KERNELS_KERNEL_H
+#define CNNRT_KERNELS_KERNEL_H
+
+#include "kernels/cost.h"
+#include "kernels/problem.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { MAX_CONFIGS = 192, CONFIG_WORDS = 8 };
+
+/* One way to run a problem with one kernel. */
+typedef struct kernel_config {
+    int choice[CONFIG_WORDS]; /* The kernel's own: tile, stages, split. */
+    char label[48];           /* The same for people: "128x64 split 2". */
+    kernel_cost cost;
+    size_t workspace_bytes; /* Scratch memory for the launch, with undefined contents. */
+} kernel_config;
+
+/* A layout of convolution weights. Engines share packed weights, so the bytes may depend only on the
+ * filter's dims, the groups, the precision, the fusions' filters and the constants themselves. */
+typedef struct weight_packing {
+    size_t (*bytes)(const problem *p);
+    /* constants[i] is operand i in host memory. packed is host memory, and starts as zeros.
+     * Returns false when out of memory. */
+    bool (*pack)(const problem *p, const float *const *constants, void *packed);
+} weight_packing;
+
+typedef struct thread_pool thread_pool;
+
+/* Addresses are the device's. With a packing, the filter and scale operands are NULL. */
+typedef struct launch_args {
+    const device_desc *device;
+    const void *inputs[MAX_OPERANDS];
+    void *output;
+    const void *packed; /* Aligned to 256 bytes, as is the workspace. */
+    void *workspace;
+    void *stream;         /* CUDA: a cudaStream_t, perhaps capturing. */
+    bool overlap;         /* CUDA: the launch may start while the kernel before it still runs. */
+    const void *prefetch; /* CUDA: weights that a later step needs, which a kernel may pull into L2. */
+    size_t prefetch_bytes;
+    thread_pool *threads; /* CPU: NULL means this thread alone. */
+} launch_args;
+
+typedef struct kernel_def {
+    const char *name;
+    const char *family; /* For convolutions: the word that --kernels takes. */
+    operation op;
+    unsigned fusions;              /* The conv_fusion bits that it may be offered. */
+    const weight_packing *packing; /* NULL: it reads its constants as they are. */
+
+    /* Pure. Writes up to MAX_CONFIGS configurations, which start as zeros, and returns how many: 0 if the
+     * kernel cannot run this problem on this device. */
+    int (*configure)(const problem *p, const device_desc *device, kernel_config *configs);
+
+    /* Optional. Loads what launches need, such as a library, on the current device, outside any capture.
+     * Threads may call it at once, and again. Returns NULL, or what failed. */
+    const char *(*prepare)(const problem *p, const kernel_config *config);
+
+    /* On a GPU it only enqueues, so that a graph can capture it. It never allocates, and gives the same bits
+     * every time. Returns NULL, or what failed. */
+    const char *(*launch)(const problem *p, const kernel_config *config, const launch_args *args);
+} kernel_def;
+
+/* The backend's row at index, or NULL past the last. A build without CUDA has no CUDA rows. */
+const kernel_def *kernel_at(backend target, size_t index);
+
+/* kernel->configure, or 0 if the operation or the fusions are not the kernel's. */
+int kernel_configure(const kernel_def *kernel, const problem *p, const device_desc *device,
+                     kernel_config configs[MAX_CONFIGS]);
+
+/* Each folder of kernels lists its own rows, with NULL after the last. */
+extern const kernel_def *const cpu_kernels[];
+extern const kernel_def *const cuda_op_kernels[];
+extern const kernel_def *const cuda_conv_kernels[];
+extern const kernel_def *const cuda_hopper_kernels[];
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,99 @@
+#include "kernels/problem.h"
+
+const char *operation_name(operation op)
+{
+    static const char *const names[OP_COUNT] = {
+        [OP_CONV] = "conv",
+        [OP_CONV_TRANSPOSE] = "conv_transpose",
+        [OP_POOL] = "pool",
+        [OP_ELEMENTWISE] = "elementwise",
+        [OP_REDUCE] = "reduce",
+        [OP_SOFTMAX] = "softmax",
+        [OP_LAYER_NORM] = "layer_norm",
+        [OP_LRN] = "lrn",
+        [OP_MATMUL] = "matmul",
+        [OP_RESIZE] = "resize",
+        [OP_PAD] = "pad",
+        [OP_GATHER] = "gather",
+    };
+    return names[op];
+}
+
+static int window_count(const window *w, int axis, int64_t input_size)
+{
+    const int64_t reach = (int64_t)(w->size[axis] - 1) * w->dilation[axis] + 1;
+    return (int)((input_size + w->pad_begin[axis] + w->pad_end[axis] - reach) / w->stride[axis] + 1);
+}
+
+conv_sizes conv_sizes_of(const problem *p)
+{
+    const conv_params *conv = &p->params.conv;
+    const int64_t *x = p->inputs[CONV_INPUT].dims, *y = p->output.dims;
+    const bool pooled = conv->fusions & FUSE_MAX_POOL;
+    return (conv_sizes){
+        .n = (int)x[AXIS_N],
+        .c = (int)x[AXIS_C],
+        .h = (int)x[AXIS_H],
+        .w = (int)x[AXIS_W],
+        .k = (int)y[AXIS_C],
+        .r = conv->window.size[0],
+        .s = conv->window.size[1],
+        .p = pooled ? window_count(&conv->window, 0, x[AXIS_H]) : (int)y[AXIS_H],
+        .q = pooled ? window_count(&conv->window, 1, x[AXIS_W]) : (int)y[AXIS_W],
+    };
+}
+
+bool conv_is_product(const problem *p)
+{
+    const conv_sizes z = conv_sizes_of(p);
+    const window *w = &p->params.conv.window;
+    if (p->op != OP_CONV || p->params.conv.groups != 1 || w->pad_begin[0] || w->pad_begin[1] ||
+        w->pad_end[0] || w->pad_end[1])
+        return false;
+    if (z.r == 1 && z.s == 1) return z.p == z.h && z.q == z.w;
+    return z.r == z.h && z.s == z.w && tensor_pixel_pitch(&p->inputs[CONV_INPUT]) == z.c;
+}
+
+void conv_filter_row(const problem *p, const float *const *constants, int first_operand, int k, float *row)
+{
+    const int scale_operand = first_operand == CONV_FILTER ? CONV_SCALE : CONV_SIDE_SCALE;
+    const int64_t *dims = p->inputs[first_operand].dims, channels = dims[1], taps = dims[2] * dims[3];
+    const float *filter = constants[first_operand] + k * channels * taps;
+    const float scale = problem_has(p, scale_operand) ? constants[scale_operand][k] : 1;
+    if (taps == 1) { /* The common case, in a loop that vectorises. */
+        for (int64_t c = 0; c < channels; c++) row[c] = filter[c] * scale;
+        return;
+    }
+    for (int64_t tap = 0; tap < taps; tap++)
+        for (int64_t c = 0; c < channels; c++) row[tap * channels + c] = filter[c * taps + tap] * scale;
+}
+
+double problem_flops(const problem *p)
+{
+    const tensor *x = &p->inputs[0];
+    if (p->op == OP_MATMUL) return 2.0 * (double)tensor_elems(&p->output) * (double)x->dims[x->rank - 1];
+    if (p->op != OP_CONV && p->op != OP_CONV_TRANSPOSE) return 0;
+    const conv_sizes z = conv_sizes_of(p);
+    double weights = (double)tensor_elems(&p->inputs[CONV_FILTER]);
+    if (problem_has(p, CONV_SIDE_FILTER)) weights += (double)tensor_elems(&p->inputs[CONV_SIDE_FILTER]);
+    return 2.0 * weights * z.n * (p->op == OP_CONV ? (double)z.p * z.q : (double)z.h * z.w);
+}
+
+static double distinct_elems(const tensor *t)
+{
+    double count = 1;
+    for (int axis = 0; axis < t->rank; axis++) count *= t->strides[axis] ? (double)t->dims[axis] : 1;
+    return count;
+}
+
+double problem_bytes(const problem *p)
+{
+    double bytes = (double)tensor_bytes(&p->output);
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        if (!problem_has(p, i)) continue;
+        const bool packed = p->op == OP_CONV && (i == CONV_FILTER || i == CONV_SIDE_FILTER);
+        bytes += distinct_elems(&p->inputs[i]) *
+                 elem_bytes(packed ? precision_storage(p->precision) : p->inputs[i].type);
+    }
+    return bytes;
+}

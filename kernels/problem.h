@@ -1,0 +1,223 @@
+/* A problem is one operation on described tensors: all that a kernel ever learns of a network.
+ *
+ * Arithmetic is fp32 whatever the tensors' types. A NaN passes through every activation, maximum and
+ * clamp, so that an fp16 overflow cannot end as finite, wrong scores. */
+#ifndef CNNRT_KERNELS_PROBLEM_H
+#define CNNRT_KERNELS_PROBLEM_H
+
+#include "kernels/tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum precision { PRECISION_FP32, PRECISION_TF32, PRECISION_FP16, PRECISION_BF16 } precision;
+
+/* A plan keeps its intermediate tensors in this type. Constants are always ELEM_F32. */
+static inline elem_type precision_storage(precision mode)
+{
+    return mode == PRECISION_FP16 ? ELEM_F16 : mode == PRECISION_BF16 ? ELEM_BF16 : ELEM_F32;
+}
+
+/* Inputs and output all have the storage type, or are constants, unless the operation says otherwise. */
+typedef enum operation {
+    OP_CONV,           /* See conv_params. */
+    OP_CONV_TRANSPOSE, /* The same operands, with a {C, K / groups, R, S} filter and no residual. */
+    OP_POOL,           /* From pixels to pixels. */
+    OP_ELEMENTWISE,    /* Any types and strides. Inputs have the output's dims, broadcast by stride 0. */
+    OP_REDUCE,         /* Any strides. The output keeps the reduced axes, with size 1. */
+    OP_SOFTMAX,        /* Any strides. The output may be ELEM_F32 in any precision. */
+    OP_LAYER_NORM,     /* Any strides. Inputs x, scale and bias all have the output's dims. */
+    OP_LRN,            /* From pixels to pixels. */
+    OP_MATMUL,         /* {..., M, K} x {..., K, N}, any strides, ranks equal, broadcast by stride 0. */
+    OP_RESIZE,         /* Any strides and axes. */
+    OP_PAD,            /* Any strides and axes. */
+    OP_GATHER,         /* Any strides. Input 1 is a rank 1 constant of whole numbers, each within the axis. */
+    OP_COUNT
+} operation;
+
+typedef enum activation_kind {
+    ACT_NONE,
+    ACT_CLIP,         /* To [alpha, beta]. ReLU is [0, INFINITY]. */
+    ACT_LEAKY_RELU,   /* x < 0 ? alpha x : x */
+    ACT_SIGMOID,      /* 1 / (1 + exp(-x)) */
+    ACT_SILU,         /* x sigmoid(x) */
+    ACT_HARD_SIGMOID, /* clip(alpha x + beta, 0, 1) */
+    ACT_HARD_SWISH,   /* x clip(alpha x + beta, 0, 1) */
+    ACT_GELU,         /* By erf. */
+    ACT_GELU_TANH,
+    ACT_TANH,
+    ACT_ERF,
+    ACT_SQRT
+} activation_kind;
+
+typedef struct activation {
+    activation_kind kind;
+    float alpha, beta;
+} activation;
+
+/* Index 0 is height, and 1 is width. The output's dims say where the windows stop. */
+typedef struct window {
+    int size[2], stride[2], dilation[2], pad_begin[2], pad_end[2];
+} window;
+
+typedef enum pool_kind {
+    POOL_MAX,
+    POOL_AVERAGE,       /* Divides by the taps inside the image. */
+    POOL_AVERAGE_PADDED /* Also counts the declared pads, but not an overhang past them. */
+} pool_kind;
+
+typedef struct pool_params {
+    pool_kind kind;
+    struct window window;
+} pool_params;
+
+/* The operands of a convolution. One that is absent has rank 0. */
+enum {
+    CONV_INPUT,    /* {N, C, H, W} pixels. */
+    CONV_FILTER,   /* {K, C / groups, R, S}, a dense constant. */
+    CONV_BIAS,     /* {K}, a constant. Always there. */
+    CONV_SCALE,    /* {K}, a constant that multiplies the filter: a folded BatchNorm. Optional. */
+    CONV_RESIDUAL, /* {N, K, P, Q} pixels. Optional. It may be the very memory of the output. */
+    CONV_SIDE_INPUT,
+    CONV_SIDE_FILTER,
+    CONV_SIDE_SCALE,
+    MAX_OPERANDS
+};
+
+/* Work of a neighbouring step that a convolution may take over. A kernel is offered only the fusions that
+ * its row in the table declares. */
+typedef enum conv_fusion {
+    FUSE_RAW_INPUT = 1 << 0,     /* The input is dense NCHW or NHWC, in fp32 or the storage type. */
+    FUSE_FP32_OUTPUT = 1 << 1,   /* The output is ELEM_F32 in a 16-bit precision. */
+    FUSE_MAX_POOL = 1 << 2,      /* The output is the max pool of the activated result. */
+    FUSE_SIDE_CONV = 1 << 3,     /* Adds an unpadded 1x1 convolution of CONV_SIDE_INPUT to the sum. */
+    FUSE_AVERAGED_INPUT = 1 << 4 /* A 1x1 filter sees the mean over all pixels of the input. */
+} conv_fusion;
+
+/* output = activation(conv(input, filter * scale) + bias + residual), as {N, K, P, Q} pixels.
+ * A product with a constant matrix is a convolution too: see conv_is_product. */
+typedef struct conv_params {
+    struct window window;
+    int groups;
+    struct activation activation;
+    unsigned fusions;   /* conv_fusion bits. */
+    int side_stride[2]; /* With FUSE_SIDE_CONV. */
+    struct window pool; /* With FUSE_MAX_POOL. */
+} conv_params;
+
+typedef enum elementwise_kind {
+    EW_COPY, /* a. With other strides or types, this is a transpose, a slice or a cast. */
+    EW_ADD,
+    EW_SUB,
+    EW_MUL,
+    EW_DIV,
+    EW_POW,
+    EW_PRELU,  /* a < 0 ? a b : a */
+    EW_MUL_ADD /* a b + c */
+} elementwise_kind;
+
+/* output = activation(kind(inputs)). */
+typedef struct elementwise_params {
+    elementwise_kind kind;
+    struct activation activation;
+} elementwise_params;
+
+typedef enum reduce_kind { REDUCE_MEAN, REDUCE_MAX } reduce_kind;
+
+/* For the operations that work across a set of axes. Bit i of axes stands for axis i. */
+typedef struct across_params {
+    unsigned axes;
+    reduce_kind kind; /* OP_REDUCE. */
+    float epsilon;    /* OP_LAYER_NORM. */
+} across_params;
+
+/* x / (bias + alpha / size * the sum of squares over size channels) ^ beta, as ONNX defines it. */
+typedef struct lrn_params {
+    int size;
+    float alpha, beta, bias;
+} lrn_params;
+
+typedef enum resize_kind {
+    RESIZE_LINEAR, /* Between the two neighbours on every axis, never antialiased. */
+    RESIZE_NEAREST_HALF_DOWN,
+    RESIZE_NEAREST_HALF_UP,
+    RESIZE_NEAREST_FLOOR,
+    RESIZE_NEAREST_CEIL
+} resize_kind;
+
+/* Output index i reads the input at (i + shift) * numerator / denominator + offset, clamped to the axis.
+ * Every coordinate mode of ONNX has this form. Computed in double and in this order, ties stay exact. */
+typedef struct resize_axis {
+    double shift, numerator, denominator, offset;
+} resize_axis;
+
+typedef struct resize_params {
+    resize_kind kind;
+    resize_axis axes[MAX_RANK];
+} resize_params;
+
+typedef enum pad_kind { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_kind;
+
+typedef struct pad_params {
+    pad_kind kind;
+    float value;
+    int64_t begin[MAX_RANK]; /* At least 0. The output's dims give the rest. */
+} pad_params;
+
+typedef struct gather_params {
+    int axis; /* The output has the input's rank, and one entry for each index on this axis. */
+} gather_params;
+
+typedef union op_params {
+    conv_params conv;
+    pool_params pool;
+    elementwise_params elementwise;
+    across_params across;
+    lrn_params lrn;
+    resize_params resize;
+    pad_params pad;
+    gather_params gather;
+} op_params;
+
+/* "Pixels" means that tensor_pixel_pitch is not 0. The gap after a pixel's last channel belongs to another
+ * tensor: it may hold NaNs, and a kernel never writes it. Every tensor that is present has rank 1 or more. */
+typedef struct problem {
+    operation op;
+    enum precision precision;
+    op_params params;
+    tensor inputs[MAX_OPERANDS];
+    tensor output;
+} problem;
+
+static inline bool problem_has(const problem *p, int operand)
+{
+    return p->inputs[operand].rank > 0;
+}
+
+const char *operation_name(operation op);
+
+/* The arithmetic that the result needs, and the bytes of reading and writing each operand once. */
+double problem_flops(const problem *p);
+double problem_bytes(const problem *p);
+
+/* A convolution's sizes under their usual letters. P and Q are those before any fused pool. */
+typedef struct conv_sizes {
+    int n, c, h, w, k, r, s, p, q;
+} conv_sizes;
+
+conv_sizes conv_sizes_of(const problem *p);
+
+/* Whether the input is already a matrix with a row for each output pixel and the columns in {R, S, C}
+ * order: an unpadded 1x1 filter at stride 1, or a filter that covers the whole of a gapless input. */
+bool conv_is_product(const problem *p);
+
+/* Writes output channel k's filter, times its scale, as {R, S, C / groups}. For packing, so constants[i] is
+ * operand i in host memory. first_operand is CONV_FILTER or CONV_SIDE_FILTER. Not for OP_CONV_TRANSPOSE. */
+void conv_filter_row(const problem *p, const float *const *constants, int first_operand, int k, float *row);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,80 @@
+/* Element types and strided tensors: how every kernel sees its operands. */
+#ifndef CNNRT_KERNELS_TENSOR_H
+#define CNNRT_KERNELS_TENSOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum { MAX_RANK = 8 };
+/* So that a kernel may count the elements of any tensor in an int. Byte offsets need 64 bits. */
+#define MAX_TENSOR_ELEMS INT64_C(0x7fffffff)
+
+/* ELEM_U8 only ever appears as a model's input, which an elementwise step converts. */
+typedef enum elem_type { ELEM_F32, ELEM_F16, ELEM_BF16, ELEM_U8 } elem_type;
+
+/* Axes are always in ONNX's order. The strides say how they lie in memory, so a channels-last map is
+ * {N, C, H, W} with strides[1] == 1, and a slice of a wider map has strides[3] > C. The stride of an
+ * axis of size 1 means nothing, unless the operation says otherwise. */
+typedef struct tensor {
+    elem_type type;
+    int rank;
+    int64_t dims[MAX_RANK];    /* Each at least 1. */
+    int64_t strides[MAX_RANK]; /* In elements. An input's may be 0 (broadcast) or negative (reversed). */
+    int alignment_bytes;       /* A power of two, at most 16, that divides the first element's address. */
+} tensor;
+
+enum { AXIS_N, AXIS_C, AXIS_H, AXIS_W };
+
+static inline int64_t min_i64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t max_i64(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline int64_t ceil_div(int64_t count, int64_t unit)
+{
+    return (count + unit - 1) / unit;
+}
+
+static inline int64_t round_up(int64_t count, int64_t unit)
+{
+    return ceil_div(count, unit) * unit;
+}
+
+int elem_bytes(elem_type type);
+const char *elem_name(elem_type type);
+
+/* Host conversions of count elements. Narrowing rounds to nearest even, and overflows to infinity. */
+void elems_from_float(elem_type type, const float *from, size_t count, void *to);
+void elems_to_float(elem_type type, const void *from, size_t count, float *to);
+
+/* Row-major with no gaps, aligned to 16 bytes. */
+tensor tensor_dense(elem_type type, int rank, const int64_t *dims);
+/* A channels-last map with pitch elements from one pixel to the next, aligned to 16 bytes. */
+tensor tensor_pixels(elem_type type, const int64_t dims[4], int64_t pitch);
+
+int64_t tensor_elems(const tensor *t);
+int64_t tensor_bytes(const tensor *t); /* Of its elements, without the gaps. */
+bool tensor_is_dense(const tensor *t);
+
+/* The pitch of a map laid out exactly as tensor_pixels lays it out, or else 0. */
+int64_t tensor_pixel_pitch(const tensor *t);
+/* Whether it is such a map, with every pixel starting on a multiple of 16 bytes. */
+bool tensor_has_aligned_pixels(const tensor *t);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,6 @@
+#include "cnnrt.h"
+
+const char *cnnrt_version(void)
+{
+    return CNNRT_VERSION_TEXT;
+}

@@ -1,0 +1,66 @@
+#include "runtime/executor/cuda/device.h"
+
+#include "kernels/cuda/conv/cublas_library.h"
+#include "runtime/base/error.h"
+
+#include <cuda_runtime_api.h>
+#include <stdio.h>
+
+enum { OLDEST_ARCHITECTURE = 75 };
+
+static int attribute(enum cudaDeviceAttr which, int index)
+{
+    int value = 0;
+    cudaDeviceGetAttribute(&value, which, index);
+    return value;
+}
+
+static cnnrt_status check_driver(int index)
+{
+    int driver = 0, count = 0;
+    cudaDriverGetVersion(&driver);
+    if (driver == 0) return set_error(CNNRT_ERR_DEVICE, "no NVIDIA driver is installed");
+    if (driver / 1000 < CUDART_VERSION / 1000)
+        return set_error(
+            CNNRT_ERR_DEVICE,
+            "the NVIDIA driver supports CUDA %d.%d, and this build needs one for CUDA %d.0 or newer",
+            driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+    const cudaError_t error = cudaGetDeviceCount(&count);
+    if (error != cudaSuccess)
+        return set_error(CNNRT_ERR_DEVICE, "no usable GPU: %s", cudaGetErrorString(error));
+    if (index < 0 || index >= count)
+        return set_error(CNNRT_ERR_DEVICE, "there is no GPU %d: this machine has %d", index, count);
+    return CNNRT_OK;
+}
+
+cnnrt_status cuda_describe_device(int index, device_desc *out)
+{
+    TRY(check_driver(index));
+    struct cudaDeviceProp properties;
+    const cudaError_t error = cudaGetDeviceProperties(&properties, index);
+    if (error != cudaSuccess)
+        return set_error(CNNRT_ERR_DEVICE, "cannot query GPU %d: %s", index, cudaGetErrorString(error));
+    *out = (device_desc){
+        .backend = BACKEND_CUDA,
+        .architecture = properties.major * 10 + properties.minor,
+        .sm_count = properties.multiProcessorCount,
+        .clock_ghz = attribute(cudaDevAttrClockRate, index) * 1e-6,
+        /* Two transfers a clock, and eight bits a byte. */
+        .memory_gb_per_s =
+            attribute(cudaDevAttrMemoryClockRate, index) * 1e-6 * properties.memoryBusWidth / 4,
+        .l2_bytes = properties.l2CacheSize,
+        .shared_bytes_per_sm = (int)properties.sharedMemPerMultiprocessor,
+        .shared_bytes_per_block = (int)properties.sharedMemPerBlockOptin,
+        .registers_per_sm = properties.regsPerMultiprocessor,
+        .threads_per_sm = properties.maxThreadsPerMultiProcessor,
+        .has_cublas = cublas_is_installed(),
+    };
+    /* Some integrated GPUs report no clocks. Only the ranking of kernels depends on these. */
+    if (out->clock_ghz <= 0) out->clock_ghz = 1.5;
+    if (out->memory_gb_per_s <= 0) out->memory_gb_per_s = 200;
+    snprintf(out->name, sizeof out->name, "%.63s", properties.name);
+    if (out->architecture < OLDEST_ARCHITECTURE)
+        return set_error(CNNRT_ERR_DEVICE, "%s has compute capability %d.%d, and cnnrt needs 7.5 or newer",
+                         out->name, properties.major, properties.minor);
+    return CNNRT_OK;
+}

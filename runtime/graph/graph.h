@@ -1,0 +1,96 @@
+/* The graph IR: a network at one set of input shapes, in a few plain operations.
+ *
+ * Every size is known, no tensor is empty, and shape arithmetic is gone. Nodes stand in the order in which
+ * they can run, each has one output, and each reads at least one value that is not a constant. The graph
+ * says nothing of types or layouts, except at its inputs and outputs. */
+#ifndef CNNRT_RUNTIME_GRAPH_GRAPH_H
+#define CNNRT_RUNTIME_GRAPH_GRAPH_H
+
+#include "cnnrt.h"
+#include "kernels/problem.h"
+#include "runtime/base/region.h"
+
+enum { NO_VALUE = -1 };
+
+typedef struct shape {
+    int rank; /* 0 is a scalar. */
+    int64_t dims[MAX_RANK];
+} shape;
+
+typedef struct value {
+    shape shape;
+    const float *constant; /* Dense and row-major, or NULL for a value that a run computes. */
+    bool owned_by_model;   /* The constant outlives the graph, so its address identifies it. */
+} value;
+
+typedef enum node_kind {
+    /* An operation of kernels/problem.h, with these differences. A convolution's bias is optional, and its
+     * fusions are 0. The inputs of OP_ELEMENTWISE and OP_LAYER_NORM broadcast as in NumPy, and so do the
+     * batch axes of OP_MATMUL, whose ranks are 2 or more. */
+    NODE_COMPUTE,
+    /* {..., C} times a constant matrix, giving {..., K}. The operands and params.conv.activation are a
+     * convolution's, with a {K, C} filter, or a {C, K} one if filter_is_transposed. */
+    NODE_LINEAR,
+    NODE_RESHAPE,   /* The same elements in row-major order. */
+    NODE_TRANSPOSE, /* Output axis i is input axis permutation[i]. */
+    NODE_SLICE,     /* Output index i reads start + i * step, on each axis. A step of 0 broadcasts. */
+    NODE_CONCAT     /* Any number of inputs along axis. */
+} node_kind;
+
+typedef struct node {
+    node_kind kind;
+    operation op; /* With NODE_COMPUTE. */
+    const char *name;
+    int *inputs; /* Values. An optional operand is NO_VALUE, or lies past input_count. */
+    int input_count;
+    int output; /* NO_VALUE once a pass has removed the node. */
+    op_params params;
+    bool filter_is_transposed;
+    int axis;
+    int permutation[MAX_RANK];
+    int64_t start[MAX_RANK], step[MAX_RANK];
+} node;
+
+/* An input or output of the model. An output's value may also be an input, a constant or another output. */
+typedef struct port {
+    const char *name;
+    elem_type type;
+    int value;
+} port;
+
+typedef struct graph {
+    region memory; /* Owns the arrays below, and the constants that the model does not. */
+    value *values;
+    node *nodes;
+    port *inputs, *outputs;
+    int value_count, value_capacity, node_count, node_capacity, input_count, output_count;
+} graph; /* Starts as zeros. */
+
+/* These may move the arrays, so hold indices across them, not pointers. */
+cnnrt_status graph_add_value(graph *g, const shape *s, int *id);
+/* A constant of zeros, for the caller to fill. */
+cnnrt_status graph_add_constant(graph *g, const shape *s, int *id, float **data);
+/* Appends a copy of the node and of its inputs, with room for at least MAX_OPERANDS of them. */
+cnnrt_status graph_add_node(graph *g, const node *n);
+void graph_release(graph *g);
+
+static inline int node_input(const node *n, int operand)
+{
+    return operand < n->input_count ? n->inputs[operand] : NO_VALUE;
+}
+
+static inline bool node_computes(const node *n, operation op)
+{
+    return n->kind == NODE_COMPUTE && n->op == op;
+}
+
+int64_t shape_elems(const shape *s);
+bool shape_equal(const shape *a, const shape *b);
+
+/* "1x3x224x224", with "?" for a negative size. */
+typedef struct shape_text {
+    char text[MAX_RANK * 21];
+} shape_text;
+shape_text shape_print(int rank, const int64_t *dims);
+
+#endif

@@ -1,0 +1,150 @@
+/* cnnrt runs ONNX convolutional networks on NVIDIA GPUs.
+ *
+ * Load a model, create an engine from it, and run the engine. The library never prints, exits or
+ * aborts: a call that fails returns a status, and cnnrt_last_error() names the cause.
+ *
+ * The interface only grows. Enum values never change. A struct that you fill starts with
+ * struct_size, and zero in any field means the default. A struct that the library returns by
+ * pointer may gain fields at its end, so never allocate one or pass one back. */
+#ifndef CNNRT_H
+#define CNNRT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define CNNRT_API __attribute__((visibility("default")))
+#else
+#define CNNRT_API
+#endif
+
+typedef struct cnnrt_model cnnrt_model;   /* Immutable. Threads may share it. */
+typedef struct cnnrt_engine cnnrt_engine; /* A plan and its memory. One thread at a time. */
+
+typedef enum cnnrt_status {
+    CNNRT_OK = 0,
+    CNNRT_ERR_ARGUMENT = 1,
+    CNNRT_ERR_FORMAT = 2,      /* A model, image or other file is malformed. */
+    CNNRT_ERR_UNSUPPORTED = 3, /* It is valid, but cnnrt cannot use it. */
+    CNNRT_ERR_MEMORY = 4,      /* Out of host or GPU memory. */
+    CNNRT_ERR_DEVICE = 5,      /* No usable GPU, or the GPU failed. */
+    CNNRT_ERR_IO = 6           /* A file cannot be read or written. */
+} cnnrt_status;
+
+/* "major.minor.patch" of the library that is running. */
+CNNRT_API const char *cnnrt_version(void);
+
+/* This thread's last failure. Never NULL. Valid until the thread's next call into the library. */
+CNNRT_API const char *cnnrt_last_error(void);
+
+/* ---- Tensors: dense, row-major, in the model's own type and axis order ---- */
+
+typedef enum cnnrt_type { CNNRT_FLOAT32 = 0, CNNRT_FLOAT16 = 1, CNNRT_UINT8 = 2 } cnnrt_type;
+
+typedef struct cnnrt_tensor_info {
+    const char *name;
+    cnnrt_type type;
+    int32_t rank;        /* -1 where a model declares no shape. */
+    const int64_t *dims; /* -1 for a size that a model leaves open. An engine knows them all. */
+    uint64_t bytes;      /* 0 while a size is open. */
+} cnnrt_tensor_info;
+
+/* ---- Models ---- */
+
+/* External data files are read from the model's folder. On failure, *out is NULL. */
+CNNRT_API cnnrt_status cnnrt_model_load_file(const char *path, cnnrt_model **out);
+/* Keeps no pointer into bytes. A model with external data must be loaded from its file. */
+CNNRT_API cnnrt_status cnnrt_model_load_memory(const void *bytes, size_t size, cnnrt_model **out);
+/* Accepts NULL. Destroy the model's engines first. */
+CNNRT_API void cnnrt_model_destroy(cnnrt_model *model);
+
+/* As the file declares them. The info lives as long as the model, and is NULL past the last index. */
+CNNRT_API size_t cnnrt_model_input_count(const cnnrt_model *model);
+CNNRT_API size_t cnnrt_model_output_count(const cnnrt_model *model);
+CNNRT_API const cnnrt_tensor_info *cnnrt_model_input(const cnnrt_model *model, size_t index);
+CNNRT_API const cnnrt_tensor_info *cnnrt_model_output(const cnnrt_model *model, size_t index);
+
+/* ---- Engines ---- */
+
+typedef enum cnnrt_backend {
+    CNNRT_BACKEND_CUDA = 0, /* Never falls back. */
+    CNNRT_BACKEND_CPU = 1,
+    CNNRT_BACKEND_AUTO = 2 /* The GPU if there is a usable one, else the CPU. */
+} cnnrt_backend;
+
+/* Sums are fp32 in every precision, and inputs and outputs keep the model's own type. */
+typedef enum cnnrt_precision {
+    CNNRT_PRECISION_FP32 = 0, /* fp32 accuracy, however it is computed. */
+    CNNRT_PRECISION_TF32 = 1,
+    CNNRT_PRECISION_FP16 = 2,
+    CNNRT_PRECISION_BF16 = 3
+} cnnrt_precision;
+
+/* The sizes of one input. This struct never grows. */
+typedef struct cnnrt_shape {
+    const char *name; /* NULL: the input whose index is this shape's index. */
+    const int64_t *dims;
+    size_t rank;
+} cnnrt_shape;
+
+/* Fields past struct_size read as zero. A nonzero field that the library does not know is an error. */
+typedef struct cnnrt_options {
+    uint32_t struct_size;
+    cnnrt_backend backend;
+    int32_t device_index;
+    cnnrt_precision precision;
+    int32_t batch;       /* The first axis of every input not in shapes. 0: the model's own, or 1. */
+    int32_t cpu_threads; /* For the CPU backend. 0: one for each core. */
+    const cnnrt_shape *shapes;
+    size_t shape_count;
+    const char *kernels; /* Convolution families to prefer, such as "direct,generic". NULL: the fastest. */
+} cnnrt_options;
+/* clang-format off */
+#define CNNRT_OPTIONS_INIT {sizeof(cnnrt_options), CNNRT_BACKEND_CUDA, 0, CNNRT_PRECISION_FP32, 0, 0, NULL, 0, NULL}
+/* clang-format on */
+
+/* Plans the model for one device, precision and set of input shapes, and allocates all that a run
+ * needs. Engines of one model share its packed weights. options may be NULL, and is not kept.
+ * The model must outlive the engine. On failure, *out is NULL. */
+CNNRT_API cnnrt_status cnnrt_engine_create(const cnnrt_model *model, const cnnrt_options *options,
+                                           cnnrt_engine **out);
+/* Accepts NULL. Work that was enqueued must have finished. */
+CNNRT_API void cnnrt_engine_destroy(cnnrt_engine *engine);
+
+/* With every size known. The info lives as long as the engine, and is NULL past the last index. */
+CNNRT_API const cnnrt_tensor_info *cnnrt_engine_input(const cnnrt_engine *engine, size_t index);
+CNNRT_API const cnnrt_tensor_info *cnnrt_engine_output(const cnnrt_engine *engine, size_t index);
+
+typedef struct cnnrt_engine_info {
+    cnnrt_backend backend; /* CUDA or CPU, never AUTO. */
+    int32_t device_index;
+    const char *device_name;
+    const char *fallback_reason; /* Why AUTO took the CPU, or NULL. */
+    uint64_t arena_bytes;        /* Intermediate tensors: this engine's own. */
+    uint64_t io_bytes;           /* The device's copies of the inputs and outputs. */
+    uint64_t weight_bytes;       /* Shared with the model's other engines. */
+} cnnrt_engine_info;
+
+/* Lives as long as the engine. */
+CNNRT_API const cnnrt_engine_info *cnnrt_engine_describe(const cnnrt_engine *engine);
+
+/* Runs from host memory to host memory, and waits. Give one buffer for each input and output of the
+ * model, in its order, each as large as its info's bytes. Allocates nothing. */
+CNNRT_API cnnrt_status cnnrt_engine_run(cnnrt_engine *engine, const void *const *inputs,
+                                        void *const *outputs);
+
+/* Runs on your own device buffers, each aligned to 16 bytes, on cuda_stream (a cudaStream_t), with no
+ * copy and no wait. It may be called while the stream is capturing a graph. Runs of one engine share
+ * its arena, so they must not overlap. For CUDA engines only. */
+CNNRT_API cnnrt_status cnnrt_engine_enqueue(cnnrt_engine *engine, const void *const *inputs,
+                                            void *const *outputs, void *cuda_stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

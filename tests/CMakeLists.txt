@@ -1,0 +1,27 @@
+# Every test_*.c under this folder is a cmocka program and a ctest test. One named test_gpu_*.c needs a GPU,
+# and exits with 77, which ctest reports as skipped, where there is none. Code in support/ is shared by all.
+
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support})
+target_link_libraries(test_support PUBLIC cnnrt_static ${CMOCKA_LIBRARY})
+target_compile_definitions(test_support PUBLIC CNNRT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS test_*.c)
+foreach(program IN LISTS programs)
+    get_filename_component(name ${program} NAME_WE)
+    add_executable(${name} ${program})
+    target_link_libraries(${name} PRIVATE test_support)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+    if(name MATCHES "^test_gpu_")
+        set_tests_properties(${name} PROPERTIES LABELS gpu)
+    endif()
+endforeach()
+
+# Tests that are not C programs register themselves in a file named tests.cmake, and so do the benchmarks.
+file(GLOB_RECURSE registrations CONFIGURE_DEPENDS tests.cmake)
+foreach(registration IN LISTS registrations)
+    include(${registration})
+endforeach()
