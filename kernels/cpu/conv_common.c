@@ -1,0 +1,43 @@
+#include "kernels/cpu/conv_common.h"
+
+#include "kernels/cpu/row.h"
+
+void conv_pack_channel(const problem *p, const float *const *constants, int64_t k, int64_t stride, float *to)
+{
+    const int64_t *dims = p->inputs[CONV_FILTER].dims, taps = dims[2] * dims[3];
+    const bool transposed = p->op == OP_CONV_TRANSPOSE;
+    const int64_t channels = transposed ? dims[0] / p->params.conv.groups : dims[1];
+    const int64_t first = transposed ? k / dims[1] * channels * dims[1] + k % dims[1] : k * channels;
+    const int64_t channel_stride = transposed ? dims[1] * taps : taps;
+    const float *filter = constants[CONV_FILTER] + first * taps;
+    const float scale = problem_has(p, CONV_SCALE) ? constants[CONV_SCALE][k] : 1;
+    for (int64_t tap = 0; tap < taps; tap++)
+        for (int64_t c = 0; c < channels; c++)
+            to[(tap * channels + c) * stride] = filter[c * channel_stride + tap] * scale;
+}
+
+void conv_round_weights(const problem *p, int64_t count, float *weights)
+{
+    const elem_type type = precision_storage(p->precision);
+    uint16_t narrow[ROW_ELEMS];
+    for (int64_t first = 0; type != ELEM_F32 && first < count; first += ROW_ELEMS) {
+        elems_from_float(type, weights + first, (size_t)row_length(first, count), narrow);
+        elems_to_float(type, narrow, (size_t)row_length(first, count), weights + first);
+    }
+}
+
+void conv_finish_row(const problem *p, const launch_args *args, pixel at, int64_t first_k, int count,
+                     float *sums)
+{
+    const float *bias = (const float *)args->inputs[CONV_BIAS] + first_k;
+    for (int i = 0; i < count; i++) sums[i] += bias[i];
+    if (problem_has(p, CONV_RESIDUAL)) {
+        const tensor *residual = &p->inputs[CONV_RESIDUAL];
+        float values[ROW_ELEMS];
+        row_load(residual->type, args->inputs[CONV_RESIDUAL], pixel_offset(residual, at) + first_k, 1, count,
+                 values);
+        for (int i = 0; i < count; i++) sums[i] += values[i];
+    }
+    row_activate(p->params.conv.activation, count, sums);
+    row_store(p->output.type, args->output, pixel_offset(&p->output, at) + first_k, 1, count, sums);
+}

@@ -1,0 +1,51 @@
+#include "kernels/cpu/row.h"
+
+#include "kernels/activation.h"
+
+#include <string.h>
+
+/* Each size has a loop of its own, in which the copy is one instruction. */
+static void copy_strided(int bytes, int count, const char *from, int64_t from_stride, char *to,
+                         int64_t to_stride)
+{
+    if (bytes == 4)
+        for (int64_t i = 0; i < count; i++) memcpy(to + 4 * i * to_stride, from + 4 * i * from_stride, 4);
+    else if (bytes == 2)
+        for (int64_t i = 0; i < count; i++) memcpy(to + 2 * i * to_stride, from + 2 * i * from_stride, 2);
+    else
+        for (int64_t i = 0; i < count; i++) to[i * to_stride] = from[i * from_stride];
+}
+
+void row_load(elem_type type, const void *data, int64_t offset, int64_t stride, int count, float *row)
+{
+    const int bytes = elem_bytes(type);
+    const char *first = (const char *)data + offset * bytes;
+    _Alignas(float) char gapless[ROW_ELEMS * sizeof(float)];
+    if (stride != 1) {
+        copy_strided(bytes, count, first, stride, gapless, 1);
+        first = gapless;
+    }
+    elems_to_float(type, first, (size_t)count, row);
+}
+
+void row_store(elem_type type, void *data, int64_t offset, int64_t stride, int count, const float *row)
+{
+    const int bytes = elem_bytes(type);
+    char *first = (char *)data + offset * bytes;
+    _Alignas(float) char gapless[ROW_ELEMS * sizeof(float)];
+    elems_from_float(type, row, (size_t)count, stride == 1 ? first : gapless);
+    if (stride != 1) copy_strided(bytes, count, gapless, 1, first, stride);
+}
+
+void row_activate(activation act, int count, float *row)
+{
+    if (act.kind == ACT_CLIP) {
+        /* The common case, in a form that vectorises. A NaN fails both comparisons, and so stays. */
+        for (int i = 0; i < count; i++) {
+            const float raised = row[i] < act.alpha ? act.alpha : row[i];
+            row[i] = raised > act.beta ? act.beta : raised;
+        }
+    } else if (act.kind != ACT_NONE) {
+        for (int i = 0; i < count; i++) row[i] = activate(act, row[i]);
+    }
+}
