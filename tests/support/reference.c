@@ -1,0 +1,122 @@
+/* From tensors in memory to the dense floats that the reference's operations take, and back. */
+#include "tests/support/reference_parts.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+void *allocate_or_exit(int64_t count, size_t item_bytes)
+{
+    void *memory = calloc(count > 0 ? (size_t)count : 1, item_bytes);
+    if (memory) return memory;
+    fputs("the test ran out of memory\n", stderr);
+    exit(EXIT_FAILURE);
+}
+
+typedef struct narrow_format {
+    int fraction_bits, least_exponent; /* Of a normal number. */
+    int infinity;
+} narrow_format;
+
+static narrow_format format_of(elem_type type)
+{
+    return type == ELEM_F16 ? (narrow_format){10, -14, 0x7c00} : (narrow_format){7, -126, 0x7f80};
+}
+
+double reference_load(elem_type type, const void *data, int64_t offset)
+{
+    if (type == ELEM_F32) return ((const float *)data)[offset];
+    if (type == ELEM_U8) return ((const uint8_t *)data)[offset];
+    const narrow_format format = format_of(type);
+    const int bits = ((const uint16_t *)data)[offset], size = bits & 0x7fff;
+    if (size > format.infinity) return NAN;
+    const int binade = size >> format.fraction_bits ? (size >> format.fraction_bits) - 1 : 0;
+    const int steps = size - (binade << format.fraction_bits);
+    const double value = size == format.infinity
+                             ? INFINITY
+                             : ldexp(steps, format.least_exponent + binade - format.fraction_bits);
+    return bits & 0x8000 ? -value : value;
+}
+
+static uint16_t narrow(narrow_format format, double value)
+{
+    if (isnan(value)) return 0x7fff;
+    int size = format.infinity;
+    if (isfinite(value)) {
+        const int exponent = ilogb(value) > format.least_exponent ? ilogb(value) : format.least_exponent;
+        const int steps = (int)rint(ldexp(fabs(value), format.fraction_bits - exponent));
+        size = ((exponent - format.least_exponent) << format.fraction_bits) + steps;
+    }
+    return (uint16_t)((signbit(value) ? 0x8000 : 0) | (size < format.infinity ? size : format.infinity));
+}
+
+void reference_store(elem_type type, void *data, int64_t offset, double value)
+{
+    if (type == ELEM_F32)
+        ((float *)data)[offset] = (float)value;
+    else if (type == ELEM_U8)
+        ((uint8_t *)data)[offset] = (uint8_t)rint(fmin(fmax(value, 0), 255));
+    else
+        ((uint16_t *)data)[offset] = narrow(format_of(type), value);
+}
+
+bool reference_next(const tensor *t, int64_t index[MAX_RANK], int64_t *offset)
+{
+    for (int axis = t->rank - 1; axis >= 0; axis--) {
+        if (++index[axis] < t->dims[axis]) {
+            *offset += t->strides[axis];
+            return true;
+        }
+        *offset -= (t->dims[axis] - 1) * t->strides[axis];
+        index[axis] = 0;
+    }
+    return false;
+}
+
+static bool is_dense_floats(const tensor *t)
+{
+    for (int axis = 0; axis < t->rank; axis++)
+        if (t->dims[axis] > 1 && t->strides[axis] != count_of_dims(t->dims + axis + 1, t->rank - axis - 1))
+            return false;
+    return t->type == ELEM_F32;
+}
+
+static float *to_dense_floats(const tensor *t, const void *data)
+{
+    float *values = allocate_or_exit(count_of_dims(t->dims, t->rank), sizeof *values), *next = values;
+    int64_t index[MAX_RANK] = {0}, offset = 0;
+    do *next++ = (float)reference_load(t->type, data, offset);
+    while (reference_next(t, index, &offset));
+    return values;
+}
+
+reference_value *reference_compute(const problem *p, const void *const *inputs)
+{
+    static reference_operation *const operations[OP_COUNT] = {
+        [OP_CONV] = reference_conv,         [OP_CONV_TRANSPOSE] = reference_conv_transpose,
+        [OP_POOL] = reference_pool,         [OP_ELEMENTWISE] = reference_elementwise,
+        [OP_REDUCE] = reference_across,     [OP_SOFTMAX] = reference_across,
+        [OP_LAYER_NORM] = reference_across, [OP_LRN] = reference_lrn,
+        [OP_MATMUL] = reference_matmul,     [OP_RESIZE] = reference_resize,
+        [OP_PAD] = reference_pad,           [OP_GATHER] = reference_gather,
+    };
+    const float *dense[MAX_OPERANDS] = {0};
+    float *copies[MAX_OPERANDS] = {0};
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        if (p->inputs[i].rank == 0) continue;
+        if (!is_dense_floats(&p->inputs[i])) copies[i] = to_dense_floats(&p->inputs[i], inputs[i]);
+        dense[i] = copies[i] ? copies[i] : inputs[i];
+    }
+    reference_value *values = allocate_or_exit(count_of_dims(p->output.dims, p->output.rank), sizeof *values);
+    operations[p->op](p, dense, values);
+    for (int i = 0; i < MAX_OPERANDS; i++) free(copies[i]);
+    return values;
+}
+
+void reference_run(const problem *p, const void *const *inputs, void *output)
+{
+    reference_value *values = reference_compute(p, inputs), *next = values;
+    int64_t index[MAX_RANK] = {0}, offset = 0;
+    do reference_store(p->output.type, output, offset, next++->value);
+    while (reference_next(&p->output, index, &offset));
+    free(values);
+}
