@@ -1,3 +1,5 @@
 #include "kernels/kernel.h"
 
-const kernel_def *const cuda_conv_kernels[] = {NULL};
+extern const kernel_def conv_generic_kernel;
+
+const kernel_def *const cuda_conv_kernels[] = {&conv_generic_kernel, NULL};

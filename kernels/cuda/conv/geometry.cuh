@@ -1,0 +1,41 @@
+/* Where in the input the window of each output pixel lies. */
+#ifndef CNNRT_KERNELS_CUDA_CONV_GEOMETRY_CUH
+#define CNNRT_KERNELS_CUDA_CONV_GEOMETRY_CUH
+
+#include "kernels/cuda/elem.cuh"
+
+/* The image, row and column of a window's first tap, which may lie in the padding. */
+struct window_corner {
+    int n, y, x;
+};
+
+struct conv_geometry {
+    int pixels; /* Of the output, over the whole batch. */
+    int height, width;
+    divisor output_height, output_width, filter_width;
+    struct window window;
+
+    __device__ window_corner corner_of(int pixel) const
+    {
+        const int q = output_width.take(pixel), p = output_height.take(pixel);
+        return {pixel, p * window.stride[0] - window.pad_begin[0],
+                q * window.stride[1] - window.pad_begin[1]};
+    }
+    __device__ bool has_row(int y) const { return (unsigned)y < (unsigned)height; }
+    __device__ bool has_column(int x) const { return (unsigned)x < (unsigned)width; }
+};
+
+inline conv_geometry geometry_of(const problem *p)
+{
+    const conv_sizes z = conv_sizes_of(p);
+    return {z.n * z.p * z.q, z.h, z.w, divisor(z.p), divisor(z.q), divisor(z.s), p->params.conv.window};
+}
+
+/* Whether the input, the output and any residual are all channels-last maps. */
+inline bool conv_has_pixels(const problem *p)
+{
+    return tensor_pixel_pitch(&p->inputs[CONV_INPUT]) && tensor_pixel_pitch(&p->output) &&
+           (!problem_has(p, CONV_RESIDUAL) || tensor_pixel_pitch(&p->inputs[CONV_RESIDUAL]));
+}
+
+#endif
