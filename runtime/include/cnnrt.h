@@ -143,6 +143,92 @@ CNNRT_API cnnrt_status cnnrt_engine_run(cnnrt_engine *engine, const void *const 
 CNNRT_API cnnrt_status cnnrt_engine_enqueue(cnnrt_engine *engine, const void *const *inputs,
                                             void *const *outputs, void *cuda_stream);
 
+/* ---- Images ---- */
+
+typedef struct cnnrt_image cnnrt_image; /* Immutable. Threads may share it. */
+
+/* One byte a channel, in this order. Alpha is ignored. */
+typedef enum cnnrt_pixel_format {
+    CNNRT_PIXELS_RGB = 0,
+    CNNRT_PIXELS_BGR = 1,
+    CNNRT_PIXELS_RGBA = 2,
+    CNNRT_PIXELS_BGRA = 3,
+    CNNRT_PIXELS_GREY = 4
+} cnnrt_pixel_format;
+
+typedef struct cnnrt_image_info {
+    const uint8_t *pixels; /* The top row comes first. */
+    size_t row_bytes;      /* From the start of one row to the start of the next. */
+    int32_t width, height;
+    cnnrt_pixel_format format;
+} cnnrt_image_info;
+
+/* Decodes a JPEG, PNG, BMP, GIF, PPM or PGM, recognised by its content, and turns it upright as its
+ * EXIF orientation says. A truncated file is an error. On failure, *out is NULL. */
+CNNRT_API cnnrt_status cnnrt_image_load_file(const char *path, cnnrt_image **out);
+/* Keeps no pointer into bytes. */
+CNNRT_API cnnrt_status cnnrt_image_load_memory(const void *bytes, size_t size, cnnrt_image **out);
+/* Refers to your own pixels in host memory, with no copy. They must outlive the image, and you may
+ * overwrite them between calls, as with video frames. row_bytes may be 0 for rows with no gaps. */
+CNNRT_API cnnrt_status cnnrt_image_wrap(const void *pixels, cnnrt_pixel_format format, int32_t width,
+                                        int32_t height, size_t row_bytes, cnnrt_image **out);
+/* Accepts NULL. */
+CNNRT_API void cnnrt_image_destroy(cnnrt_image *image);
+/* Lives as long as the image. */
+CNNRT_API const cnnrt_image_info *cnnrt_image_describe(const cnnrt_image *image);
+
+/* Each resizes the shorter side to 8/7 of the input's, so 256 for 224, and crops the centre. */
+typedef enum cnnrt_preset {
+    CNNRT_PRESET_TORCHVISION = 0, /* Bilinear, RGB, ImageNet's mean and deviation. */
+    CNNRT_PRESET_TIMM = 1,        /* The same, but bicubic. */
+    CNNRT_PRESET_INCEPTION = 2,   /* Bilinear, RGB, from -1 to 1. */
+    CNNRT_PRESET_CAFFE = 3        /* Bilinear, BGR, from 0 to 255 less ImageNet's mean. */
+} cnnrt_preset;
+
+typedef enum cnnrt_resize {
+    CNNRT_RESIZE_PRESET = 0,
+    CNNRT_RESIZE_CROP = 1,   /* Keep the proportions, and crop the centre. */
+    CNNRT_RESIZE_STRETCH = 2 /* Keep the whole picture. */
+} cnnrt_resize;
+
+/* Antialiased, with the same results as Pillow. */
+typedef enum cnnrt_filter {
+    CNNRT_FILTER_PRESET = 0,
+    CNNRT_FILTER_BILINEAR = 1,
+    CNNRT_FILTER_BICUBIC = 2
+} cnnrt_filter;
+
+typedef enum cnnrt_channel_order {
+    CNNRT_CHANNELS_PRESET = 0,
+    CNNRT_CHANNELS_RGB = 1,
+    CNNRT_CHANNELS_BGR = 2
+} cnnrt_channel_order;
+
+/* A preset, and changes to it. A float input gets (pixel / 255 * range - mean) / deviation. A uint8
+ * input gets the pixels themselves. */
+typedef struct cnnrt_preprocess {
+    uint32_t struct_size;
+    cnnrt_preset preset;
+    cnnrt_resize resize;
+    int32_t shorter_side; /* In pixels, before the crop. At least the input's shorter side. */
+    cnnrt_filter filter;
+    cnnrt_channel_order channel_order;
+    const float *mean; /* One for each of the input's channels, in the input's order. */
+    const float *deviation;
+    double range; /* The value of white, usually 1 or 255. The preset's mean and deviation follow it. */
+} cnnrt_preprocess;
+/* clang-format off */
+#define CNNRT_PREPROCESS_INIT {sizeof(cnnrt_preprocess), CNNRT_PRESET_TORCHVISION, CNNRT_RESIZE_PRESET, 0, \
+                               CNNRT_FILTER_PRESET, CNNRT_CHANNELS_PRESET, NULL, NULL, 0}
+/* clang-format on */
+
+/* Resizes, crops and normalises the image into item batch_index of batch, a host buffer for the whole
+ * of the engine's input input_index. That input's shape gives the size, NCHW or NHWC, and colour or grey.
+ * options may be NULL. Any number of threads may call this at once, even while the engine runs. */
+CNNRT_API cnnrt_status cnnrt_image_prepare(const cnnrt_image *image, const cnnrt_preprocess *options,
+                                           const cnnrt_engine *engine, size_t input_index, size_t batch_index,
+                                           void *batch);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,6 @@
+# stb_image is one header, which loaders/stb_decoder.c compiles. Nothing of it is needed at run time.
+find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb)
+if(NOT STB_INCLUDE_DIR)
+    message(FATAL_ERROR "stb_image.h was not found. On Debian or Ubuntu: apt-get install libstb-dev")
+endif()
+target_include_directories(cnnrt_internal SYSTEM INTERFACE ${STB_INCLUDE_DIR})

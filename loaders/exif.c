@@ -1,0 +1,60 @@
+/* EXIF data is a TIFF directory: inside an APP1 segment of a JPEG, or an eXIf chunk of a PNG. */
+#include "loaders/exif.h"
+
+#include "loaders/byte_order.h"
+#include "loaders/jpeg_segments.h"
+
+#include <string.h>
+
+static int tiff_orientation(const uint8_t *tiff, size_t size)
+{
+    enum { HEADER_BYTES = 8, ENTRY_BYTES = 12, ORIENTATION_TAG = 0x112, TYPE_SHORT = 3, TYPE_LONG = 4 };
+    if (size < HEADER_BYTES || (memcmp(tiff, "II*\0", 4) != 0 && memcmp(tiff, "MM\0*", 4) != 0))
+        return EXIF_UPRIGHT;
+    const byte_order order = tiff[0] == 'M' ? HIGH_BYTE_FIRST : LOW_BYTE_FIRST;
+    size_t at = read_unsigned(tiff + 4, 4, order);
+    if (at > size - 2) return EXIF_UPRIGHT;
+
+    size_t entries = read_unsigned(tiff + at, 2, order);
+    for (at += 2; entries > 0 && size - at >= ENTRY_BYTES; entries--, at += ENTRY_BYTES) {
+        const uint64_t type = read_unsigned(tiff + at + 2, 2, order);
+        if (read_unsigned(tiff + at, 2, order) != ORIENTATION_TAG ||
+            (type != TYPE_SHORT && type != TYPE_LONG))
+            continue;
+        const uint64_t orientation = read_unsigned(tiff + at + 8, type == TYPE_SHORT ? 2 : 4, order);
+        return orientation >= 1 && orientation <= 8 ? (int)orientation : EXIF_UPRIGHT;
+    }
+    return EXIF_UPRIGHT;
+}
+
+static int jpeg_orientation(const uint8_t *file, size_t size)
+{
+    static const char signature[] = "Exif\0"; /* With two zeros. APP1 also carries XMP. */
+    jpeg_segment segment = {0};
+    while (jpeg_next_segment(file, size, &segment) && segment.marker != JPEG_START_OF_SCAN) {
+        const uint8_t *body = file + segment.body_at;
+        if (segment.marker == JPEG_APP1 && segment.body_bytes >= sizeof signature &&
+            memcmp(body, signature, sizeof signature) == 0)
+            return tiff_orientation(body + sizeof signature, segment.body_bytes - sizeof signature);
+    }
+    return EXIF_UPRIGHT;
+}
+
+static int png_orientation(const uint8_t *file, size_t size)
+{
+    enum { SIGNATURE_BYTES = 8, FRAME_BYTES = 12 }; /* A chunk is its length, type, data and checksum. */
+    for (size_t at = SIGNATURE_BYTES; at + FRAME_BYTES <= size;) {
+        const size_t length = read_unsigned(file + at, 4, HIGH_BYTE_FIRST);
+        if (length > size - at - FRAME_BYTES) break;
+        if (memcmp(file + at + 4, "eXIf", 4) == 0) return tiff_orientation(file + at + 8, length);
+        at += FRAME_BYTES + length;
+    }
+    return EXIF_UPRIGHT;
+}
+
+int exif_orientation(const uint8_t *file, size_t size)
+{
+    if (size < 4) return EXIF_UPRIGHT;
+    if (memcmp(file, "\xff\xd8", 2) == 0) return jpeg_orientation(file, size);
+    return memcmp(file, "\x89PNG", 4) == 0 ? png_orientation(file, size) : EXIF_UPRIGHT;
+}

@@ -1,0 +1,14 @@
+/* Which way up a photo is stored. */
+#ifndef CNNRT_LOADERS_EXIF_H
+#define CNNRT_LOADERS_EXIF_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { EXIF_UPRIGHT = 1 };
+
+/* The orientation of a whole JPEG or PNG file, from 1 to 8. As in viewers, absent or broken data is upright.
+ */
+int exif_orientation(const uint8_t *file, size_t size);
+
+#endif

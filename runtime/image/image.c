@@ -1,0 +1,48 @@
+#include "runtime/image/image.h"
+
+#include "runtime/base/error.h"
+
+#include <stdlib.h>
+
+cnnrt_status image_check_size(int64_t width, int64_t height)
+{
+    if (width < 1 || height < 1)
+        return set_error(CNNRT_ERR_ARGUMENT, "the image has no pixels: it is %lldx%lld", (long long)width,
+                         (long long)height);
+    if (width > MAX_IMAGE_SIDE || height > MAX_IMAGE_SIDE || width * height > MAX_IMAGE_PIXELS)
+        return set_error(
+            CNNRT_ERR_UNSUPPORTED,
+            "the image is too large: it is %lldx%lld, and the limits are %d a side and %d megapixels",
+            (long long)width, (long long)height, MAX_IMAGE_SIDE, MAX_IMAGE_PIXELS / 1000000);
+    return CNNRT_OK;
+}
+
+cnnrt_status cnnrt_image_wrap(const void *pixels, cnnrt_pixel_format format, int32_t width, int32_t height,
+                              size_t row_bytes, cnnrt_image **out)
+{
+    if (out) *out = NULL;
+    if (!pixels || !out) return set_error(CNNRT_ERR_ARGUMENT, "pixels and out must not be NULL");
+    if ((unsigned)format > CNNRT_PIXELS_GREY)
+        return set_error(CNNRT_ERR_ARGUMENT, "%d is not a cnnrt_pixel_format", (int)format);
+    TRY(image_check_size(width, height));
+    const size_t packed_bytes = (size_t)width * (size_t)pixel_bytes(format);
+    if (row_bytes && row_bytes < packed_bytes)
+        return set_error(CNNRT_ERR_ARGUMENT, "row_bytes is %zu, but %d pixels take %zu", row_bytes, width,
+                         packed_bytes);
+
+    *out = malloc(sizeof **out);
+    if (!*out) return out_of_memory();
+    **out = (cnnrt_image){.info = {pixels, row_bytes ? row_bytes : packed_bytes, width, height, format}};
+    return CNNRT_OK;
+}
+
+void cnnrt_image_destroy(cnnrt_image *image)
+{
+    if (image) free(image->owned);
+    free(image);
+}
+
+const cnnrt_image_info *cnnrt_image_describe(const cnnrt_image *image)
+{
+    return image ? &image->info : NULL;
+}

@@ -1,0 +1,22 @@
+/* 8-bit pictures in host memory. */
+#ifndef CNNRT_RUNTIME_IMAGE_IMAGE_H
+#define CNNRT_RUNTIME_IMAGE_IMAGE_H
+
+#include "cnnrt.h"
+
+/* The side is JPEG's own limit, and the area is above any camera's. */
+enum { MAX_IMAGE_SIDE = 65535, MAX_IMAGE_PIXELS = 1 << 28 };
+
+struct cnnrt_image {
+    cnnrt_image_info info;
+    void *owned; /* From malloc, or NULL for the caller's own pixels. */
+};
+
+static inline int pixel_bytes(cnnrt_pixel_format format)
+{
+    return format == CNNRT_PIXELS_GREY ? 1 : format == CNNRT_PIXELS_RGB || format == CNNRT_PIXELS_BGR ? 3 : 4;
+}
+
+cnnrt_status image_check_size(int64_t width, int64_t height);
+
+#endif
