@@ -1,0 +1,272 @@
+#include "samples/infer/arguments.h"
+
+#include "kernels/tensor.h"
+#include "runtime/base/error.h"
+#include "samples/infer/print.h"
+#include "samples/infer/usage.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_TOP = 5, MAX_THREADS = 1024, MAX_RUNS = 1000000 };
+
+const char *const precision_names[] = {"fp32", "tf32", "fp16", "bf16", NULL};
+
+#define usage_error(...) (error_write(__VA_ARGS__), exit_for_usage())
+
+static _Noreturn void exit_for_usage(void)
+{
+    print_last_error();
+    fputs("Try infer --help.\n", stderr);
+    exit(EXIT_USAGE);
+}
+
+/* The word being read, and the words that it may take a value from. */
+typedef struct cursor {
+    char **rest;
+    const char *word;
+    const char *name; /* The option that word turned out to be. */
+} cursor;
+
+static bool is_flag(const cursor *c, const char *name)
+{
+    return strcmp(c->word, name) == 0;
+}
+
+static bool is_option(cursor *c, const char *name)
+{
+    const size_t length = strlen(name);
+    c->name = name;
+    return strncmp(c->word, name, length) == 0 && (c->word[length] == 0 || c->word[length] == '=');
+}
+
+static const char *take_text(cursor *c)
+{
+    const char *equals = strchr(c->word, '=');
+    const char *text = equals ? equals + 1 : *c->rest ? *c->rest++ : "";
+    if (!*text || (!equals && strncmp(text, "--", 2) == 0)) usage_error("%s needs a value", c->name);
+    return text;
+}
+
+/* Reads digits, and moves text past them. Returns -1 if there are none, or too many. */
+static int32_t read_digits(const char **text)
+{
+    if (**text < '0' || **text > '9') return -1;
+    char *end;
+    const long long number = strtoll(*text, &end, 10);
+    *text = end;
+    return number <= INT32_MAX ? (int32_t)number : -1;
+}
+
+static int32_t take_count(cursor *c, int32_t most)
+{
+    const char *const text = take_text(c), *end = text;
+    const int32_t count = read_digits(&end);
+    if (count < 1 || count > most || *end)
+        usage_error("%s needs a whole number from 1 to %d, not \"%s\"", c->name, most, text);
+    return count;
+}
+
+static int take_choice(cursor *c, const char *const *choices)
+{
+    const char *text = take_text(c);
+    char list[128] = "";
+    for (int i = 0; choices[i]; i++) {
+        if (strcmp(text, choices[i]) == 0) return i;
+        const size_t used = strlen(list);
+        snprintf(list + used, sizeof list - used, "%s%s",
+                 i == 0           ? ""
+                 : choices[i + 1] ? ", "
+                                  : " or ",
+                 choices[i]);
+    }
+    usage_error("%s must be %s, not \"%s\"", c->name, list, text);
+}
+#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static channel_values take_channel_values(cursor *c)
+{
+    channel_values out = {0};
+    const char *const text = take_text(c), *at = text;
+    while (out.count < MAX_CHANNELS) {
+        char *end;
+        const float number = strtof(at, &end);
+        if (end == at || !isfinite(number)) break;
+        out.values[out.count++] = number;
+        if (*end == 0 && out.count == 1) out.values[1] = out.values[2] = number;
+        if (*end == 0 && out.count != 2) return out;
+        if (*end != ',') break;
+        at = end + 1;
+    }
+    usage_error("%s needs one number, or three as in 0.485,0.456,0.406, not \"%s\"", c->name, text);
+}
+
+static void take_devices(cursor *c, arguments *args)
+{
+    const char *const text = take_text(c);
+    args->devices[0] = 0;
+    args->device_count = 1;
+    args->engine.backend = strcmp(text, "auto") == 0  ? CNNRT_BACKEND_AUTO
+                           : strcmp(text, "cpu") == 0 ? CNNRT_BACKEND_CPU
+                                                      : CNNRT_BACKEND_CUDA;
+    if (args->engine.backend != CNNRT_BACKEND_CUDA || strcmp(text, "cuda") == 0) return;
+
+    static const char prefix[] = "cuda:";
+    args->device_count = 0;
+    for (const char *at = text; args->device_count < MAX_DEVICES; at++) {
+        if (strncmp(at, prefix, strlen(prefix)) == 0)
+            at += strlen(prefix);
+        else if (at == text)
+            break;
+        const int32_t index = read_digits(&at);
+        if (index < 0 || (*at && *at != ',')) break;
+        args->devices[args->device_count++] = index;
+        if (!*at) return;
+    }
+    usage_error("--device must be auto, cpu, cuda, or a list such as cuda:0,1, not \"%s\"", text);
+}
+
+int arguments_parse_dims(const char *text, int64_t *dims)
+{
+    for (int rank = 0; rank < MAX_RANK; text++) {
+        dims[rank] = read_digits(&text);
+        if (dims[rank++] < 1) return 0;
+        if (!*text) return rank;
+        if (*text != 'x' && *text != ',') return 0;
+    }
+    return 0;
+}
+
+static void take_shape(cursor *c, arguments *args)
+{
+    const char *text = take_text(c), *equals = strrchr(text, '=');
+    int64_t dims[MAX_RANK];
+    if (!arguments_parse_dims(equals ? equals + 1 : text, dims))
+        usage_error("--shape needs sizes such as 1x3x224x224 or NAME=1x3x224x224, not \"%s\"", text);
+    args->shapes.words[args->shapes.count++] = text;
+}
+
+static void take_resize(cursor *c, cnnrt_preprocess *preprocess)
+{
+    const char *const text = take_text(c), *end = text;
+    const bool stretch = strcmp(text, "stretch") == 0;
+    preprocess->resize = stretch ? CNNRT_RESIZE_STRETCH : CNNRT_RESIZE_CROP;
+    preprocess->shorter_side = stretch ? 0 : read_digits(&end);
+    if (!stretch && (preprocess->shorter_side < 1 || *end))
+        usage_error("--resize needs the shorter side in pixels, or stretch, not \"%s\"", text);
+}
+
+static void set_mode(arguments *args, run_mode mode)
+{
+    if (args->mode != MODE_IMAGES && args->mode != mode)
+        usage_error("give only one of --bench, --profile and --plan");
+    args->mode = mode;
+}
+
+/* clang-format off */
+static bool read_image_option(cursor *c, arguments *args)
+{
+    cnnrt_preprocess *preprocess = &args->preprocess;
+    if (is_option(c, "--top"))                args->top = take_count(c, INT32_MAX);
+    else if (is_option(c, "--labels"))        args->labels = take_text(c);
+    else if (is_option(c, "--softmax"))       args->softmax = take_choice(c, CHOICES("auto", "always", "never"));
+    else if (is_option(c, "--preset"))        preprocess->preset = take_choice(c, CHOICES("torchvision", "timm",
+                                                                                          "inception", "caffe"));
+    else if (is_option(c, "--resize"))        take_resize(c, preprocess);
+    else if (is_option(c, "--filter"))        preprocess->filter = 1 + take_choice(c, CHOICES("bilinear", "bicubic"));
+    else if (is_option(c, "--channel-order")) preprocess->channel_order = 1 + take_choice(c, CHOICES("rgb", "bgr"));
+    else if (is_option(c, "--range"))         preprocess->range = take_count(c, UINT16_MAX);
+    else if (is_option(c, "--mean"))          args->mean = take_channel_values(c);
+    else if (is_option(c, "--std"))           args->deviation = take_channel_values(c);
+    else if (is_option(c, "--workers"))       args->workers = take_count(c, MAX_THREADS);
+    else if (is_flag(c, "--summary"))         args->summary = true;
+    else return false;
+    return true;
+}
+
+static void read_option(cursor *c, arguments *args)
+{
+    if (is_flag(c, "--bench"))             set_mode(args, MODE_BENCH);
+    else if (is_flag(c, "--profile"))      set_mode(args, MODE_PROFILE);
+    else if (is_flag(c, "--plan"))         set_mode(args, MODE_PLAN);
+    else if (is_option(c, "--input"))      args->inputs.words[args->inputs.count++] = take_text(c);
+    else if (is_option(c, "--device"))     take_devices(c, args);
+    else if (is_option(c, "--precision"))  args->engine.precision = take_choice(c, precision_names);
+    else if (is_option(c, "--batch"))      args->engine.batch = take_count(c, INT32_MAX);
+    else if (is_option(c, "--shape"))      take_shape(c, args);
+    else if (is_option(c, "--kernels"))    args->engine.kernels = take_text(c);
+    else if (is_option(c, "--threads"))    args->engine.cpu_threads = take_count(c, MAX_THREADS);
+    else if (is_flag(c, "--json"))         args->json = true;
+    else if (is_option(c, "--output-dir")) args->output_dir = take_text(c);
+    else if (is_option(c, "--runs"))       args->runs = take_count(c, MAX_RUNS);
+    else if (is_option(c, "--trace"))      args->trace = take_text(c);
+    else if (!read_image_option(c, args))  usage_error("unknown option %s", c->word);
+}
+/* clang-format on */
+
+static void check_combination(arguments *args)
+{
+    if (!args->model) usage_error("give a model and an image, as in: infer resnet50.onnx cat.jpg");
+    if (args->mode == MODE_IMAGES && args->inputs.count) args->mode = MODE_TENSORS;
+    if (args->mode == MODE_IMAGES && !args->images.count)
+        usage_error("give images, --input, --bench, --profile or --plan after the model");
+    if (args->mode != MODE_IMAGES && args->images.count)
+        usage_error("unexpected \"%s\": images do not go with --input, --bench, --profile or --plan",
+                    args->images.words[0]);
+    if (args->mode != MODE_IMAGES && args->device_count > 1) usage_error("only images can use several GPUs");
+    if (args->output_dir && args->mode != MODE_IMAGES && args->mode != MODE_TENSORS)
+        usage_error("--output-dir does not go with --bench, --profile or --plan");
+    if (args->trace && args->mode != MODE_PROFILE) usage_error("--trace goes with --profile");
+    if (args->runs && args->mode != MODE_BENCH) usage_error("--runs goes with --bench");
+}
+
+static word_list word_list_create(int capacity)
+{
+    const word_list list = {calloc((size_t)capacity + 1, sizeof *list.words), 0};
+    if (list.words) return list;
+    fputs("infer: out of host memory\n", stderr);
+    exit(EXIT_FAILURE);
+}
+
+void arguments_parse(int argc, char **argv, arguments *out)
+{
+    *out = (arguments){.images = word_list_create(argc),
+                       .inputs = word_list_create(argc),
+                       .shapes = word_list_create(argc),
+                       .top = DEFAULT_TOP,
+                       .device_count = 1,
+                       .engine = CNNRT_OPTIONS_INIT,
+                       .preprocess = CNNRT_PREPROCESS_INIT};
+    out->engine.backend = CNNRT_BACKEND_AUTO;
+
+    bool options_ended = false;
+    for (cursor c = {.rest = argv + (argc > 0)}; *c.rest;) {
+        c.word = *c.rest++;
+        if (options_ended || c.word[0] != '-') {
+            if (out->model)
+                out->images.words[out->images.count++] = c.word;
+            else
+                out->model = c.word;
+        } else if (is_flag(&c, "--")) {
+            options_ended = true;
+        } else if (is_flag(&c, "--help") || is_flag(&c, "-h")) {
+            fputs(usage_text, stdout);
+            exit(EXIT_SUCCESS);
+        } else if (is_flag(&c, "--version")) {
+            printf("infer %s\n", cnnrt_version());
+            exit(EXIT_SUCCESS);
+        } else {
+            read_option(&c, out);
+        }
+    }
+    check_combination(out);
+}
+
+void arguments_release(arguments *args)
+{
+    free(args->images.words);
+    free(args->inputs.words);
+    free(args->shapes.words);
+}

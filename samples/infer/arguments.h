@@ -1,0 +1,48 @@
+/* infer's command line. */
+#ifndef INFER_ARGUMENTS_H
+#define INFER_ARGUMENTS_H
+
+#include "cnnrt.h"
+
+#include <stdbool.h>
+
+enum { EXIT_USAGE = 2, MAX_DEVICES = 64, MAX_CHANNELS = 3 };
+
+typedef enum run_mode { MODE_IMAGES, MODE_TENSORS, MODE_BENCH, MODE_PROFILE, MODE_PLAN } run_mode;
+typedef enum softmax_rule { SOFTMAX_AUTO, SOFTMAX_ALWAYS, SOFTMAX_NEVER } softmax_rule;
+
+typedef struct word_list {
+    const char **words;
+    size_t count;
+} word_list;
+
+typedef struct channel_values {
+    float values[MAX_CHANNELS];
+    int count; /* 0 if not given. One value stands for every channel. */
+} channel_values;
+
+typedef struct arguments {
+    run_mode mode;
+    const char *model;
+    word_list images, inputs, shapes; /* An input or a shape may start with NAME=. */
+    const char *labels, *output_dir, *trace;
+    bool json, summary;
+    int32_t top, runs, workers;
+    softmax_rule softmax;
+    int32_t devices[MAX_DEVICES];
+    int device_count;
+    cnnrt_options engine;
+    cnnrt_preprocess preprocess;
+    channel_values mean, deviation;
+} arguments;
+
+/* Ends the program for --help, --version and wrong usage. */
+void arguments_parse(int argc, char **argv, arguments *out);
+void arguments_release(arguments *args);
+
+/* Reads "1x3x224x224" into up to MAX_RANK dims. Returns the rank, or 0 if that is not what text is. */
+int arguments_parse_dims(const char *text, int64_t *dims);
+
+extern const char *const precision_names[];
+
+#endif

@@ -1,0 +1,92 @@
+#include "samples/infer/image_engines.h"
+
+#include "loaders/file_bytes.h"
+#include "runtime/base/error.h"
+#include "runtime/image/recipe.h"
+
+/* 32 ImageNet crops keep a GPU busier than any CPU can decode for. Larger inputs get smaller batches. */
+enum { USUAL_SIDE = 224, USUAL_BATCH = 32, BATCH_PIXELS = USUAL_BATCH * 256 * 256 };
+
+/* Gives the input a whole shape, with ImageNet's sizes where neither the model nor --shape has any. */
+static cnnrt_status settle_size(network *net, image_layout *layout)
+{
+    const cnnrt_tensor_info *declared = cnnrt_model_input(net->model, 0);
+    network_input *input = &net->inputs[0];
+    shape *sizes = &input->shape;
+    if (!input->has_shape) {
+        *sizes = (shape){4, {-1, -1, -1, -1}};
+        if (declared->rank >= 0) sizes->rank = declared->rank;
+        for (int axis = 0; axis < declared->rank; axis++) sizes->dims[axis] = declared->dims[axis];
+        if (sizes->rank == 4 && sizes->dims[1] < 0 && sizes->dims[3] != 1 && sizes->dims[3] != 3)
+            sizes->dims[1] = 3;
+    }
+    const cnnrt_tensor_info info = {declared->name, declared->type, sizes->rank, sizes->dims, 0};
+    TRY(image_layout_of(&info, layout));
+    input->has_shape = true;
+    if (layout->width > 0 && layout->height > 0) return CNNRT_OK;
+
+    for (int axis = 1; axis < 4; axis++)
+        if (sizes->dims[axis] < 0) sizes->dims[axis] = USUAL_SIDE;
+    TRY(image_layout_of(&info, layout));
+    fprintf(stderr,
+            "infer: the model leaves the image size open, so it is %dx%d: choose another with --shape\n",
+            layout->height, layout->width);
+    return CNNRT_OK;
+}
+
+/* Even batches, so that the last is not mostly padding, and at least one for each device. */
+static int64_t choose_batch(const network *net, const image_layout *layout, int64_t image_count)
+{
+    const int64_t fitting = BATCH_PIXELS / ((int64_t)layout->width * layout->height);
+    const int64_t most =
+        net->args->engine.backend == CNNRT_BACKEND_CPU ? 1 : max_i64(1, min_i64(fitting, USUAL_BATCH));
+    return ceil_div(image_count, max_i64(ceil_div(image_count, most), net->args->device_count));
+}
+
+static cnnrt_status check_outputs_split(const network *net)
+{
+    const int64_t batch = network_batch(net);
+    for (size_t i = 0; batch > 1 && i < net->output_count; i++) {
+        const cnnrt_tensor_info *output = cnnrt_engine_output(net->engines[0], i);
+        if (output->rank == 0 || output->dims[0] != batch)
+            return set_error(
+                CNNRT_ERR_UNSUPPORTED,
+                "%s: output \"%s\" is %s, so it has no part for each of %lld images: use --batch 1",
+                net->args->model, output->name, shape_print(output->rank, output->dims).text,
+                (long long)batch);
+    }
+    return CNNRT_OK;
+}
+
+static cnnrt_status add_first_engine(network *net, int64_t batch)
+{
+    net->inputs[0].shape.dims[0] = net->batch = (int32_t)batch;
+    TRY(network_add_engine(net));
+    return check_outputs_split(net);
+}
+
+cnnrt_status image_engines_create(network *net, size_t image_count)
+{
+    if (net->input_count != 1)
+        return set_error(CNNRT_ERR_UNSUPPORTED,
+                         "%s has %zu inputs, and images need one: give each with --input", net->args->model,
+                         net->input_count);
+    image_layout layout;
+    TRY(blame_file(net->args->model, settle_size(net, &layout)));
+
+    const int64_t asked = net->batch ? net->batch : layout.batch;
+    const int64_t batch = asked > 0 ? asked : choose_batch(net, &layout, (int64_t)image_count);
+    const cnnrt_status status = add_first_engine(net, batch);
+    if (status != CNNRT_OK && (asked > 0 || batch == 1)) return status;
+    if (status != CNNRT_OK) { /* The batch was our own idea, and the graph or the memory does not allow it. */
+        if (net->engine_count) cnnrt_engine_destroy(net->engines[--net->engine_count]);
+        TRY(add_first_engine(net, 1));
+    }
+
+    /* A second engine on a GPU repays its creation only over several batches. */
+    const int64_t batches = ceil_div((int64_t)image_count, network_batch(net)),
+                  devices = net->args->device_count;
+    const int64_t per_device = network_is_on_gpu(net) && batches >= 8 * devices ? ENGINES_PER_GPU : 1;
+    while (net->engine_count < min_i64(devices * per_device, batches)) TRY(network_add_engine(net));
+    return CNNRT_OK;
+}

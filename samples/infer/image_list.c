@@ -1,0 +1,96 @@
+#include "samples/infer/image_list.h"
+
+#include "kernels/tensor.h"
+#include "loaders/file_bytes.h"
+#include "runtime/base/error.h"
+#include "samples/infer/print.h"
+
+#include <errno.h>
+#include <fts.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool has_image_extension(const char *name)
+{
+    /* With formats that cannot be decoded, so that such a photo is reported, not silently left out. */
+    static const char *const extensions[] = {"jpg",  "jpeg", "jpe",  "jfif", "png",  "bmp",
+                                             "gif",  "ppm",  "pgm",  "pnm",  "webp", "tif",
+                                             "tiff", "heic", "heif", "avif", "jxl",  "jp2"};
+    const char *dot = strrchr(name, '.');
+    for (size_t i = 0; dot && i < COUNT_OF(extensions); i++)
+        if (strcasecmp(dot + 1, extensions[i]) == 0) return true;
+    return false;
+}
+
+static cnnrt_status append(image_list *list, const char *path)
+{
+    if (list->count == list->capacity) {
+        char **grown = realloc(list->paths, (2 * list->capacity + 1) * sizeof *grown);
+        if (!grown) return out_of_memory();
+        list->paths = grown;
+        list->capacity = 2 * list->capacity + 1;
+    }
+    list->paths[list->count] = strdup(path);
+    return list->paths[list->count++] ? CNNRT_OK : out_of_memory();
+}
+
+static int by_name(const FTSENT **left, const FTSENT **right)
+{
+    return strcmp((*left)->fts_name, (*right)->fts_name);
+}
+
+static cnnrt_status visit(image_list *list, FTS *walk, FTSENT *entry)
+{
+    const bool is_named = entry->fts_level == FTS_ROOTLEVEL;
+    if (!is_named && entry->fts_name[0] == '.') {
+        fts_set(walk, entry, FTS_SKIP);
+        return CNNRT_OK;
+    }
+    switch (entry->fts_info) {
+    case FTS_D:
+    case FTS_DP:
+    case FTS_DC: return CNNRT_OK; /* A link back to a parent has no new images. */
+    case FTS_DNR:
+    case FTS_ERR:
+        errno = entry->fts_errno;
+        file_errno(entry->fts_path);
+        print_last_error();
+        list->failures++;
+        return CNNRT_OK;
+    case FTS_DEFAULT:
+        return is_named ? append(list, entry->fts_path) : CNNRT_OK; /* A pipe could wait for ever. */
+    default:
+        return is_named || has_image_extension(entry->fts_name) ? append(list, entry->fts_path) : CNNRT_OK;
+    }
+}
+
+static cnnrt_status append_tree(image_list *list, const char *path)
+{
+    char *const roots[] = {(char *)path, NULL};
+    FTS *walk = fts_open(roots, FTS_LOGICAL, by_name);
+    if (!walk) return file_errno(path);
+    cnnrt_status status = CNNRT_OK;
+    for (FTSENT *entry; status == CNNRT_OK && (entry = fts_read(walk));) status = visit(list, walk, entry);
+    fts_close(walk);
+    return status;
+}
+
+cnnrt_status image_list_create(const word_list *words, image_list *out)
+{
+    *out = (image_list){0};
+    for (size_t i = 0; i < words->count; i++) {
+        const size_t found_before = out->count + out->failures;
+        TRY(append_tree(out, words->words[i]));
+        if (out->count + out->failures > found_before) continue;
+        error_write("%s: the folder has no images", words->words[i]);
+        print_last_error();
+        out->failures++;
+    }
+    return CNNRT_OK;
+}
+
+void image_list_release(image_list *list)
+{
+    for (size_t i = 0; i < list->count; i++) free(list->paths[i]);
+    free(list->paths);
+}

@@ -1,0 +1,145 @@
+/* IMAGE|FOLDER...: the likeliest classes of each image, or a summary of outputs that are not classes. */
+#include "loaders/file_bytes.h"
+#include "runtime/base/error.h"
+#include "samples/infer/image_engines.h"
+#include "samples/infer/modes.h"
+#include "samples/infer/pipeline.h"
+#include "samples/infer/progress.h"
+#include "samples/infer/ranking.h"
+
+#include <malloc.h>
+#include <unistd.h>
+
+typedef struct reporter {
+    const network *net;
+    const image_list *images;
+    ranking ranks;
+    result_files files;
+    progress bar;
+    bool stdout_is_terminal;
+    size_t skipped;
+} reporter;
+
+static result output_of(const reporter *report, const image_batch *batch, size_t output, size_t place)
+{
+    return result_of(cnnrt_engine_output(report->net->engines[0], output), batch->outputs[output],
+                     (int64_t)place, network_batch(report->net));
+}
+
+/* Ranks the classes, if there are any. An overflow must not pass for an answer. */
+static cnnrt_status judge_image(reporter *report, const image_batch *batch, size_t place)
+{
+    if (batch->failures[place]) return set_error(CNNRT_ERR_FORMAT, "%s", batch->failures[place]);
+    const char *path = report->images->paths[batch->first + place];
+    for (size_t i = 0; i < report->net->output_count; i++) {
+        const result r = output_of(report, batch, i, place);
+        const bool is_finite = report->ranks.class_count && i == report->ranks.output_index
+                                   ? ranking_update(&report->ranks, &r)
+                                   : report->net->args->engine.precision != CNNRT_PRECISION_FP16 ||
+                                         !result_summarise(&r).not_finite;
+        if (!is_finite) return blame_file(path, result_not_finite(report->net, &r));
+    }
+    return CNNRT_OK;
+}
+
+static void print_image(const reporter *report, const image_batch *batch, size_t place)
+{
+    print_text(stdout, report->images->paths[batch->first + place]);
+    putchar('\n');
+    ranking_print(&report->ranks);
+    for (size_t i = 0; !report->ranks.class_count && i < report->net->output_count; i++) {
+        const result r = output_of(report, batch, i, place);
+        fputs("  ", stdout);
+        result_print(&r);
+    }
+}
+
+static void write_image(const reporter *report, const image_batch *batch, size_t place)
+{
+    json_writer json = json_begin(stdout);
+    json_text(&json, "image", report->images->paths[batch->first + place]);
+    ranking_write_json(&json, &report->ranks);
+    if (!report->ranks.class_count) {
+        json_open(&json, "outputs", '[');
+        for (size_t i = 0; i < report->net->output_count; i++) {
+            const result r = output_of(report, batch, i, place);
+            json_open(&json, NULL, '{');
+            result_write_json(&json, &r);
+            json_close(&json, '}');
+        }
+        json_close(&json, ']');
+    }
+    json_end(&json);
+}
+
+static cnnrt_status report_batch(void *context, const image_batch *batch)
+{
+    reporter *report = context;
+    if (report->stdout_is_terminal) progress_erase(&report->bar);
+    for (size_t place = 0; place < batch->count; place++) {
+        if (judge_image(report, batch, place) != CNNRT_OK) {
+            progress_erase(&report->bar);
+            print_last_error();
+            report->skipped++;
+            continue;
+        }
+        for (size_t i = 0; i < report->net->output_count; i++) {
+            const result r = output_of(report, batch, i, place);
+            TRY(result_files_append(&report->files, i, &r));
+        }
+        (report->net->args->json ? write_image : print_image)(report, batch, place);
+    }
+    if (fflush(stdout) != 0) return file_errno("standard output");
+    progress_show(&report->bar, batch->first + batch->count);
+    return CNNRT_OK;
+}
+
+static void print_summary(const reporter *report)
+{
+    const size_t done = report->images->count - report->skipped;
+    const double seconds = clock_seconds() - report->bar.start_s;
+    if (!report->net->args->json) {
+        printf("%zu images in %.2f s, %.1f images/s, %zu skipped\n", done, seconds, (double)done / seconds,
+               report->skipped);
+        return;
+    }
+    json_writer json = json_begin(stdout);
+    json_integer(&json, "images", (int64_t)done);
+    json_integer(&json, "skipped", (int64_t)report->skipped);
+    json_number(&json, "seconds", seconds);
+    json_number(&json, "images_per_s", (double)done / seconds);
+    json_end(&json);
+}
+
+static cnnrt_status report_images(network *net, reporter *report)
+{
+    const arguments *args = net->args;
+    TRY(image_engines_create(net, report->images->count));
+    TRY(ranking_create(net, &report->ranks));
+    TRY(result_files_open(net, &report->files));
+    cnnrt_preprocess preprocess = args->preprocess;
+    if (args->mean.count) preprocess.mean = args->mean.values;
+    if (args->deviation.count) preprocess.deviation = args->deviation.values;
+
+    /* Keep a picture's memory for the next one. Unmapping it would stall every decoding thread. */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+
+    report->bar = progress_start(report->images->count);
+    const cnnrt_status status = pipeline_run(net, report->images, &preprocess, report_batch, report);
+    progress_erase(&report->bar);
+    if (status == CNNRT_OK && args->summary) print_summary(report);
+    return status;
+}
+
+cnnrt_status run_images(network *net, size_t *skipped)
+{
+    image_list images;
+    reporter report = {.net = net, .images = &images, .stdout_is_terminal = isatty(STDOUT_FILENO)};
+    cnnrt_status status = image_list_create(&net->args->images, &images);
+    if (status == CNNRT_OK && images.count) status = report_images(net, &report);
+    *skipped = images.failures + report.skipped;
+    ranking_release(&report.ranks);
+    image_list_release(&images);
+    return result_files_close(&report.files, status);
+}

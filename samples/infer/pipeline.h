@@ -1,0 +1,23 @@
+/* Images through a network, with decoding, inference and the caller's reporting all at once.
+ *
+ * Batches go round a ring of a fixed size, so memory does not grow with their number. Decoding threads fill
+ * them, a thread for each engine runs them, and the caller takes them in order. */
+#ifndef INFER_PIPELINE_H
+#define INFER_PIPELINE_H
+
+#include "samples/infer/image_list.h"
+#include "samples/infer/network.h"
+
+typedef struct image_batch {
+    size_t first, count; /* Of the list's images. The last batch may not be full. */
+    void **outputs;
+    char **failures; /* For each image, NULL or why it was skipped. */
+} image_batch;
+
+typedef cnnrt_status batch_consumer(void *context, const image_batch *batch);
+
+/* Calls consume on this thread for each batch in order, until it or an engine fails. */
+cnnrt_status pipeline_run(const network *net, const image_list *images, const cnnrt_preprocess *preprocess,
+                          batch_consumer *consume, void *context);
+
+#endif
