@@ -1,0 +1,85 @@
+/* What the kernels of this folder share on their way from a problem to a launch. */
+#ifndef CNNRT_KERNELS_CUDA_OPS_OP_CUH
+#define CNNRT_KERNELS_CUDA_OPS_OP_CUH
+
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/ops/loop_nest.cuh"
+#include "kernels/cuda/ops/packet.cuh"
+#include "kernels/cuda/ops/table.h"
+
+#include <stdio.h>
+
+constexpr int BLOCK_THREADS = 256;
+
+inline source input_of(const problem *p, const launch_args *args, int operand)
+{
+    return {problem_has(p, operand) ? args->inputs[operand] : nullptr, p->inputs[operand].type};
+}
+
+inline destination output_of(const problem *p, const launch_args *args)
+{
+    return {args->output, p->output.type};
+}
+
+inline launch_shape shape_for(int64_t threads, int block_threads = BLOCK_THREADS)
+{
+    return {dim3((unsigned)ceil_div(threads, block_threads)), block_threads};
+}
+
+/* Unsigned, because the last block may reach past the largest int. */
+__device__ inline unsigned thread_in_grid()
+{
+    return blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+/* Whether 0 <= position < size. */
+__device__ inline bool is_within(int position, int size)
+{
+    return (unsigned)position < (unsigned)size;
+}
+
+/* Makes the compiler finish a value here. It would otherwise move arithmetic to its first use, after
+ * wait_for_previous_kernel, where the time is no longer free. */
+__device__ inline void compute_now(int64_t &value)
+{
+#ifdef __CUDA_ARCH__
+    asm volatile("" : "+l"(value));
+#else
+    (void)value;
+#endif
+}
+
+/* The life of one thread. */
+struct thread_work {
+    int registers;
+    double instructions;
+    double l2_bytes;
+    double round_trips; /* To memory, each of which must end before the next starts. */
+};
+
+inline kernel_cost cost_of_threads(const device_desc *device, double memory_bytes, int64_t threads,
+                                   const thread_work &work, int block_threads = BLOCK_THREADS)
+{
+    /* Estimates, not measurements. A warp on its own issues about every other clock. */
+    constexpr double ROUND_TRIP_CLOCKS = 700, CLOCKS_PER_INSTRUCTION = 2;
+    kernel_demand demand = {};
+    demand.blocks = ceil_div(threads, block_threads);
+    demand.threads = block_threads;
+    demand.registers = work.registers;
+    demand.memory_bytes = memory_bytes;
+    demand.l2_bytes = work.l2_bytes * block_threads;
+    demand.warp_instructions = work.instructions * block_threads / 32;
+    demand.stall_clocks = work.round_trips * ROUND_TRIP_CLOCKS + work.instructions * CLOCKS_PER_INSTRUCTION;
+    return cost_estimate(device, &demand);
+}
+
+/* For a kernel with one configuration, which moves either packets of 16 bytes or single elements. */
+inline int configure_streaming(const problem *p, const device_desc *device, bool vectors,
+                               kernel_config *config)
+{
+    snprintf(config->label, sizeof config->label, vectors ? "vectors" : "scalars");
+    config->cost = cost_streaming(device, problem_bytes(p), vectors ? 0.9 : 0.2);
+    return 1;
+}
+
+#endif

@@ -1,0 +1,47 @@
+/* Softmax over any axes. */
+#include "kernels/cuda/ops/rows.cuh"
+
+namespace
+{
+
+enum { INPUT, OUTPUT, TENSORS };
+
+template <class T>
+__global__ void __launch_bounds__(BLOCK_THREADS) softmax(const __grid_constant__ row_job<TENSORS> job)
+{
+    start_next_kernel();
+    row_share<T, TENSORS> row(job);
+    wait_for_previous_kernel();
+    row.load();
+    const float largest = row.reduce(-INFINITY, max_of_floats{}, [](float x) { return x; });
+    const float scale = 1 / row.reduce(0, add_floats{}, [&](float x) { return expf(x - largest); });
+    row.for_each([&](unsigned index, float(&values)[PACKET_WIDTH<T>]) {
+#pragma unroll
+        for (float &value : values) value = expf(value - largest) * scale;
+        mixed_packet<T>::store(values, job.output, row.offset(index, OUTPUT));
+    });
+}
+
+row_job<TENSORS> job_of(const problem *p)
+{
+    return {p, {&p->inputs[0], &p->output}};
+}
+
+int configure(const problem *p, const device_desc *device, kernel_config *configs)
+{
+    return job_of(p).configure(p, device, 24, configs);
+}
+
+const char *launch(const problem *p, const kernel_config *config, const launch_args *args)
+{
+    row_job<TENSORS> job = job_of(p);
+    const launch_shape shape = job.prepare(config, args);
+    const auto kernel =
+        with_packet_type(job.vectors, job.input.type, [](auto zero) { return &softmax<decltype(zero)>; });
+    return launch_kernel(kernel, shape, args, job);
+}
+
+} // namespace
+
+const kernel_def cuda_softmax = {
+    .name = "softmax", .op = OP_SOFTMAX, .configure = configure, .launch = launch};
