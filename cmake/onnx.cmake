@@ -1,0 +1,25 @@
+# The ONNX parser: protobuf-c, and the code that it generates from loaders/onnx/onnx.proto.
+
+find_program(CNNRT_PROTOC NAMES protoc-c protoc)
+find_path(CNNRT_PROTOBUF_C_INCLUDE_DIR protobuf-c/protobuf-c.h)
+# The archive first, so that what is built here runs where protobuf-c is not installed.
+find_library(CNNRT_PROTOBUF_C_LIBRARY NAMES libprotobuf-c.a protobuf-c)
+if(NOT CNNRT_PROTOC OR NOT CNNRT_PROTOBUF_C_INCLUDE_DIR OR NOT CNNRT_PROTOBUF_C_LIBRARY)
+    message(FATAL_ERROR "cnnrt needs protobuf-c and its compiler. "
+        "On Debian or Ubuntu: apt-get install libprotobuf-c-dev protobuf-c-compiler")
+endif()
+
+set(onnx_generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${onnx_generated})
+add_custom_command(
+    OUTPUT ${onnx_generated}/onnx.pb-c.c ${onnx_generated}/onnx.pb-c.h
+    COMMAND ${CNNRT_PROTOC} --proto_path=${PROJECT_SOURCE_DIR}/loaders/onnx --c_out=${onnx_generated} onnx.proto
+    DEPENDS ${PROJECT_SOURCE_DIR}/loaders/onnx/onnx.proto
+    COMMENT "Generating the ONNX parser"
+    VERBATIM)
+
+target_sources(cnnrt_static PRIVATE ${onnx_generated}/onnx.pb-c.c ${onnx_generated}/onnx.pb-c.h)
+target_include_directories(cnnrt_static SYSTEM PRIVATE ${onnx_generated} ${CNNRT_PROTOBUF_C_INCLUDE_DIR})
+target_link_libraries(cnnrt_static PUBLIC ${CNNRT_PROTOBUF_C_LIBRARY})
+# Debian compiles the archive for executables. It links into a shared library only with its symbols hidden.
+target_link_options(cnnrt_static INTERFACE LINKER:--exclude-libs,libprotobuf-c.a)

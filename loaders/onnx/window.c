@@ -1,0 +1,70 @@
+/* The attributes that convolutions and pools share. */
+#include "loaders/onnx/operators.h"
+
+/* Reads lists of one number for each spatial axis, and leaves the defaults of a list that is absent. */
+static void read_sides(node_reader *r, const char *name, int least, int most, int *first_list,
+                       int *second_list)
+{
+    window_attributes *a = &r->node->attributes.window;
+    const int64_t *numbers;
+    const size_t lists = second_list ? 2 : 1, count = attribute_ints(r, name, &numbers), rank = count / lists;
+    if (count == 0) return;
+    if (count % lists || (a->rank && (size_t)a->rank != rank))
+        reader_fail(r, invalid("%s has the wrong number of values, %zu", name, count));
+    if (rank > 2) reader_fail(r, unsupported("a %zu-D window", rank));
+    for (size_t i = 0; i < count && r->status == CNNRT_OK; i++) {
+        if (numbers[i] < least)
+            r->status = invalid("%s holds %" PRId64 ", but must be at least %d", name, numbers[i], least);
+        else if (numbers[i] > most)
+            r->status = unsupported("%s over the limit of %d", name, most);
+        else
+            (i < rank ? first_list : second_list)[2 - rank + i % rank] = (int)numbers[i];
+    }
+    if (r->status == CNNRT_OK) a->rank = (int)rank;
+}
+
+static void read_padding(node_reader *r, window_attributes *a)
+{
+    enum { VALID = PADDING_SAME_LOWER + 1 };
+    static const char *const rules[] = {[PADDING_EXPLICIT] = "NOTSET",
+                                        [PADDING_SAME_UPPER] = "SAME_UPPER",
+                                        [PADDING_SAME_LOWER] = "SAME_LOWER",
+                                        [VALID] = "VALID",
+                                        NULL};
+    window *w = &a->window;
+    read_sides(r, "pads", 0, MAX_WINDOW_VALUE, w->pad_begin, w->pad_end);
+    const int rule = attribute_choice(r, "auto_pad", rules);
+    a->padding = rule == VALID ? PADDING_EXPLICIT : (padding_rule)rule;
+    if (rule == VALID && (w->pad_begin[0] || w->pad_begin[1] || w->pad_end[0] || w->pad_end[1]))
+        reader_fail(r, invalid("it has pads, but auto_pad is VALID"));
+}
+
+static void read_output_size(node_reader *r, window_attributes *a)
+{
+    read_sides(r, "output_padding", 0, MAX_WINDOW_VALUE, a->output_padding, NULL);
+    read_sides(r, "output_shape", 1, MAX_MAP_SIDE, a->output_size, NULL);
+}
+
+void onnx_read_window(node_reader *r)
+{
+    window_attributes *a = &r->node->attributes.window;
+    window *w = &a->window;
+    *w = (window){.stride = {1, 1}, .dilation = {1, 1}};
+    read_sides(r, "kernel_shape", 1, MAX_WINDOW_VALUE, w->size, NULL);
+    if (a->rank == 1) w->size[0] = 1;
+    if (r->node->op == MODEL_POOL && !a->rank) reader_fail(r, invalid("it has no kernel_shape"));
+    read_sides(r, "strides", 1, MAX_WINDOW_VALUE, w->stride, NULL);
+    read_sides(r, "dilations", 1, MAX_WINDOW_VALUE, w->dilation, NULL);
+    read_padding(r, a);
+
+    if (r->node->op == MODEL_POOL) {
+        a->ceil_mode = attribute_int(r, "ceil_mode", 0);
+        if (a->pool == POOL_AVERAGE && attribute_int(r, "count_include_pad", 0))
+            a->pool = POOL_AVERAGE_PADDED;
+        return;
+    }
+    a->groups = attribute_int(r, "group", 1);
+    if (a->groups < 1 || a->groups > MAX_TENSOR_ELEMS)
+        reader_fail(r, invalid("group is %" PRId64, a->groups));
+    if (r->node->op == MODEL_CONV_TRANSPOSE) read_output_size(r, a);
+}

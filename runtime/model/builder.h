@@ -1,0 +1,96 @@
+/* The tools with which a model's operators become the graph's nodes.
+ *
+ * An operator is written once, as calls that emit nodes. A node that reads only constants is computed on the
+ * spot instead, which is how shape arithmetic vanishes. */
+#ifndef CNNRT_RUNTIME_MODEL_BUILDER_H
+#define CNNRT_RUNTIME_MODEL_BUILDER_H
+
+#include "runtime/model/definition.h"
+
+/* A tensor whose shape is known: a constant, or a value of the graph. */
+typedef struct term {
+    number_kind kind; /* NUMBER_NONE: an optional input that is absent. */
+    shape shape;
+    union {
+        const void *data; /* NULL unless it is a constant. */
+        const float *floats;
+        const int64_t *integers;
+    };
+    bool owned_by_model;
+    int value;          /* Unless it is a constant. */
+    unsigned batch_bit; /* The bit of the axis that grows with a changed batch, or 0. See batch.h. */
+} term;
+
+typedef struct builder {
+    graph *graph;    /* NULL while a model folds its own constants. */
+    region *memory;  /* For new constants. */
+    region *scratch; /* Released when the walk ends. */
+    int64_t folded_bytes;
+    const char *name;                  /* For the nodes being emitted. */
+    const struct batch_change *change; /* NULL at the model's own batch. */
+} builder;
+
+static inline bool term_is_present(const term *t)
+{
+    return t->kind != NUMBER_NONE;
+}
+
+static inline int64_t term_elems(const term *t)
+{
+    return term_is_present(t) ? shape_elems(&t->shape) : 0;
+}
+
+/* The bits of the axes from first to the last. */
+static inline unsigned axes_from(int first, int rank)
+{
+    return (1U << rank) - (1U << first);
+}
+
+/* In all of these, out may be one of the inputs. */
+
+/* A constant of zeros, for the caller to fill through *data. */
+cnnrt_status builder_constant(builder *b, number_kind kind, const shape *s, term *out, void **data);
+cnnrt_status builder_scalar(builder *b, float number, term *out);
+
+/* The graph's value for a term, or NO_VALUE for one that is absent. */
+cnnrt_status builder_value(builder *b, const term *t, int *id);
+
+/* Emits or folds n, whose input_count says how many inputs there are. The result is of the first's kind. */
+cnnrt_status builder_emit(builder *b, node n, const term *inputs, const shape *s, term *out);
+
+/* These emit nothing where the result is x itself. */
+cnnrt_status builder_reshape(builder *b, const term *x, const shape *s, term *out);
+cnnrt_status builder_transpose(builder *b, const term *x, const int *permutation, term *out);
+cnnrt_status builder_slice(builder *b, const term *x, const int64_t *start, const int64_t *step,
+                           const shape *s, term *out);
+cnnrt_status builder_slice_axis(builder *b, const term *x, int axis, int64_t start, int64_t size, term *out);
+cnnrt_status builder_expand(builder *b, const term *x, const shape *s, term *out);
+
+cnnrt_status builder_elementwise(builder *b, elementwise_kind kind, const term *inputs, int count, term *out);
+
+/* Computes n into data, which has the shape s. */
+cnnrt_status fold_node(builder *b, const node *n, const term *inputs, const shape *s, void *data);
+/* Counts work or memory against MAX_FOLDED_BYTES. */
+cnnrt_status builder_charge(builder *b, int64_t bytes);
+
+/* ---- Shapes and axes ---- */
+
+/* NumPy's rule. out may be a or b. */
+cnnrt_status shape_broadcast(const shape *a, const shape *b, shape *out);
+bool shape_broadcasts_to(const shape *from, const shape *to);
+/* With axes of size 1 in front, up to rank. */
+shape shape_with_rank(const shape *s, int rank);
+shape shape_without_axes(const shape *s, unsigned axes);
+
+/* A negative axis counts from the end. */
+cnnrt_status axis_resolve(int64_t axis, int rank, int *out);
+
+typedef struct axis_list {
+    int count, axes[MAX_RANK];
+    unsigned bits;
+} axis_list;
+
+/* Distinct axes from an integer constant. One that is absent or empty gives the first default_count. */
+cnnrt_status axis_list_resolve(const term *axes, int rank, int default_count, axis_list *out);
+
+#endif

@@ -1,0 +1,155 @@
+/* The operators that sum across axes: products, reductions and normalisations. */
+#include "runtime/model/batch.h"
+#include "runtime/model/operators.h"
+
+static bool is_linear(const term *x, const term *weight)
+{
+    return !x->data && weight->data && weight->shape.rank == 2;
+}
+
+/* The shape of a product of two tensors of rank 2 or more. */
+static cnnrt_status product_shape(const shape *a, const shape *b, shape *out)
+{
+    if (a->dims[a->rank - 1] != b->dims[b->rank - 2])
+        return invalid("cannot multiply %s by %s", SHAPE_TEXT(*a), SHAPE_TEXT(*b));
+    shape a_batch = *a, b_batch = *b;
+    a_batch.rank -= 2;
+    b_batch.rank -= 2;
+    TRY(shape_broadcast(&a_batch, &b_batch, out));
+    out->dims[out->rank++] = a->dims[a->rank - 2];
+    out->dims[out->rank++] = b->dims[b->rank - 1];
+    return CNNRT_OK;
+}
+
+cnnrt_status lower_matmul(builder *b, const model_node *n, const term *in, term *out)
+{
+    (void)n;
+    if (in[0].shape.rank == 0 || in[1].shape.rank == 0) return invalid("cannot multiply by a scalar");
+    /* A vector is a row on the left and a column on the right, and the result loses that axis. */
+    const bool is_row = in[0].shape.rank == 1, is_column = in[1].shape.rank == 1;
+    term operands[2] = {in[0], in[1]};
+    if (is_row) TRY(builder_reshape(b, &in[0], &(shape){2, {1, in[0].shape.dims[0]}}, &operands[0]));
+    if (is_column) TRY(builder_reshape(b, &in[1], &(shape){2, {in[1].shape.dims[0], 1}}, &operands[1]));
+    shape s;
+    TRY(product_shape(&operands[0].shape, &operands[1].shape, &s));
+    const node linear = {.kind = NODE_LINEAR, .input_count = 2, .filter_is_transposed = true};
+    const node matmul = {.op = OP_MATMUL, .input_count = 2};
+    TRY(builder_emit(b, is_linear(&operands[0], &operands[1]) ? linear : matmul, operands, &s, out));
+    s = shape_without_axes(&s, (unsigned)is_row << (s.rank - 2) | (unsigned)is_column << (s.rank - 1));
+    return builder_reshape(b, out, &s, out);
+}
+
+static cnnrt_status multiply_by(builder *b, float factor, term *x)
+{
+    if (factor == 1) return CNNRT_OK;
+    term operands[2] = {*x};
+    TRY(builder_scalar(b, factor, &operands[1]));
+    return builder_elementwise(b, EW_MUL, operands, 2, x);
+}
+
+/* Takes over the addend, and leaves it absent, if it is the same constant for every row. */
+static cnnrt_status emit_linear(builder *b, const model_node *n, const term *x, const term *weight,
+                                term *addend, const shape *s, term *out)
+{
+    const shape columns = {1, {s->dims[1]}};
+    node linear = {
+        .kind = NODE_LINEAR, .input_count = 2, .filter_is_transposed = !n->attributes.gemm.transpose_b};
+    term operands[CONV_SCALE + 1] = {[CONV_INPUT] = *x, [CONV_FILTER] = *weight};
+    if (addend->data && (addend->shape.rank < 2 || addend->shape.dims[0] == 1)) {
+        TRY(builder_reshape(b, addend, &(shape){1, {term_elems(addend)}}, addend));
+        TRY(builder_expand(b, addend, &columns, &operands[CONV_BIAS]));
+        *addend = (term){0};
+        linear.input_count = CONV_BIAS + 1;
+    }
+    if (n->attributes.gemm.alpha != 1) {
+        TRY(builder_scalar(b, n->attributes.gemm.alpha, &operands[CONV_SCALE]));
+        TRY(builder_expand(b, &operands[CONV_SCALE], &columns, &operands[CONV_SCALE]));
+        linear.input_count = CONV_SCALE + 1;
+    }
+    return builder_emit(b, linear, operands, s, out);
+}
+
+cnnrt_status lower_gemm(builder *b, const model_node *n, const term *in, term *out)
+{
+    static const int swapped[2] = {1, 0};
+    if (in[0].shape.rank != 2 || in[1].shape.rank != 2)
+        return invalid("A and B must be matrices, but are %s and %s", SHAPE_TEXT(in[0].shape),
+                       SHAPE_TEXT(in[1].shape));
+    const bool transpose_b = n->attributes.gemm.transpose_b;
+    term operands[2] = {in[0], in[1]}, addend = n->attributes.gemm.beta != 0 ? in[2] : (term){0};
+    if (n->attributes.gemm.transpose_a) TRY(builder_transpose(b, &in[0], swapped, &operands[0]));
+    const shape right = {2, {in[1].shape.dims[transpose_b], in[1].shape.dims[!transpose_b]}};
+    shape s;
+    TRY(product_shape(&operands[0].shape, &right, &s));
+    if (term_is_present(&addend)) {
+        if (!shape_broadcasts_to(&addend.shape, &s))
+            return invalid("C, %s, does not broadcast to the product, %s", SHAPE_TEXT(addend.shape),
+                           SHAPE_TEXT(s));
+        TRY(multiply_by(b, n->attributes.gemm.beta, &addend));
+    }
+
+    if (is_linear(&operands[0], &operands[1])) {
+        TRY(emit_linear(b, n, &operands[0], &operands[1], &addend, &s, out));
+    } else {
+        if (transpose_b) TRY(builder_transpose(b, &in[1], swapped, &operands[1]));
+        TRY(builder_emit(b, (node){.op = OP_MATMUL, .input_count = 2}, operands, &s, out));
+        TRY(multiply_by(b, n->attributes.gemm.alpha, out));
+    }
+    return term_is_present(&addend) ? builder_elementwise(b, EW_ADD, (term[]){*out, addend}, 2, out)
+                                    : CNNRT_OK;
+}
+
+static cnnrt_status emit_reduce(builder *b, const term *x, reduce_kind kind, unsigned axes, term *out)
+{
+    TRY(batch_keep_apart(x, axes));
+    shape s = x->shape;
+    for (int axis = 0; axis < s.rank; axis++)
+        if (axes >> axis & 1) s.dims[axis] = 1;
+    if (shape_equal(&s, &x->shape)) return builder_reshape(b, x, &s, out);
+    const node n = {.op = OP_REDUCE, .input_count = 1, .params.across = {.axes = axes, .kind = kind}};
+    return builder_emit(b, n, x, &s, out);
+}
+
+cnnrt_status lower_reduce(builder *b, const model_node *n, const term *in, term *out)
+{
+    const int rank = in->shape.rank;
+    axis_list axes;
+    TRY(axis_list_resolve(&in[1], rank, n->attributes.reduce.no_axes_means_none ? 0 : rank, &axes));
+    TRY(emit_reduce(b, in, n->attributes.reduce.kind, axes.bits, out));
+    const shape s = shape_without_axes(&out->shape, n->attributes.reduce.keeps_axes ? 0 : axes.bits);
+    return builder_reshape(b, out, &s, out);
+}
+
+cnnrt_status lower_global_pool(builder *b, const model_node *n, const term *in, term *out)
+{
+    if (in->shape.rank < 3) return invalid("its input, %s, has no spatial axis", SHAPE_TEXT(in->shape));
+    return emit_reduce(b, in, n->attributes.reduce.kind, axes_from(AXIS_H, in->shape.rank), out);
+}
+
+cnnrt_status lower_softmax(builder *b, const model_node *n, const term *in, term *out)
+{
+    int axis;
+    TRY(axis_resolve(n->attributes.softmax.axis, in->shape.rank, &axis));
+    const unsigned axes =
+        n->attributes.softmax.through_last_axis ? axes_from(axis, in->shape.rank) : 1U << axis;
+    TRY(batch_keep_apart(in, axes));
+    const node softmax = {.op = OP_SOFTMAX, .input_count = 1, .params.across.axes = axes};
+    return builder_emit(b, softmax, in, &in->shape, out);
+}
+
+cnnrt_status lower_layer_norm(builder *b, const model_node *n, const term *in, term *out)
+{
+    int axis;
+    TRY(axis_resolve(n->attributes.norm.axis, in->shape.rank, &axis));
+    const across_params params = {.axes = axes_from(axis, in->shape.rank),
+                                  .epsilon = n->attributes.norm.epsilon};
+    TRY(batch_keep_apart(in, params.axes));
+    term operands[3] = {in[0], in[1], in[2]};
+    if (!term_is_present(&in[2])) TRY(builder_scalar(b, 0, &operands[2]));
+    for (int i = 1; i < 3; i++)
+        if (!shape_broadcasts_to(&operands[i].shape, &in->shape))
+            return invalid("its %s, %s, does not broadcast to its input, %s", i == 1 ? "scale" : "bias",
+                           SHAPE_TEXT(operands[i].shape), SHAPE_TEXT(in->shape));
+    const node norm = {.op = OP_LAYER_NORM, .input_count = 3, .params.across = params};
+    return builder_emit(b, norm, operands, &in->shape, out);
+}
