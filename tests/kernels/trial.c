@@ -1,0 +1,200 @@
+#include "tests/kernels/trial.h"
+
+#include "tests/support/reference.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SCRATCH_POISON = 0xff, WORKSPACE_ALIGNMENT = 256, FAULT_BYTES = 400 };
+
+typedef struct trial {
+    const test_target *target;
+    const kernel_def *kernel;
+    const fixture *f;
+    launch_args args;
+    size_t packed_bytes, workspace_room;
+    /* On the device. */
+    char *inputs[MAX_OPERANDS], *output, *fresh_output, *packed, *workspace;
+    /* On the host. */
+    char *first_result, *second_result, *workspace_guard, *accepted_result;
+} trial;
+
+static char *upload(const trial *t, const void *from, size_t bytes)
+{
+    char *memory = t->target->allocate(bytes);
+    t->target->copy(memory, from, bytes);
+    return memory;
+}
+
+static bool is_packed(const trial *t, int operand)
+{
+    return t->kernel->packing && (operand == CONV_FILTER || operand == CONV_SCALE ||
+                                  operand == CONV_SIDE_FILTER || operand == CONV_SIDE_SCALE);
+}
+
+static bool upload_packed(trial *t)
+{
+    const problem *p = &t->f->c->p;
+    const float *constants[MAX_OPERANDS] = {0};
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (is_packed(t, i) || i == CONV_BIAS) constants[i] = fixture_input(t->f, i);
+    t->packed_bytes = t->kernel->packing->bytes(p);
+    char *packed = allocate_or_exit((int64_t)(t->packed_bytes + t->f->guard_bytes), 1);
+    memset(packed + t->packed_bytes, SCRATCH_POISON, t->f->guard_bytes);
+    const bool done = t->kernel->packing->pack(p, constants, packed);
+    t->args.packed = t->packed = upload(t, packed, t->packed_bytes + t->f->guard_bytes);
+    t->target->wait();
+    free(packed);
+    return done;
+}
+
+/* Each buffer is an allocation of its own, so that a memory checker knows where it ends. */
+static void upload_operands(trial *t)
+{
+    const fixture *f = t->f;
+    t->fresh_output = upload(t, f->output.bytes, f->output.size);
+    t->output = t->target->allocate(f->output.size);
+    t->args.output = t->output + f->output.origin;
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        if (i == f->shared_input) t->args.inputs[i] = t->args.output;
+        if (!f->inputs[i].bytes || is_packed(t, i)) continue;
+        t->inputs[i] = upload(t, f->inputs[i].bytes, f->inputs[i].size);
+        t->args.inputs[i] = t->inputs[i] + f->inputs[i].origin;
+    }
+    if (t->workspace_room) t->workspace = t->target->allocate(t->workspace_room + f->guard_bytes);
+    t->first_result = t->target->staging(2 * f->output.size + f->guard_bytes);
+    t->second_result = t->first_result + f->output.size;
+    t->workspace_guard = t->second_result + f->output.size;
+}
+
+static void release_operands(trial *t)
+{
+    char *const others[] = {t->output, t->fresh_output, t->packed, t->workspace};
+    for (int i = 0; i < MAX_OPERANDS; i++) t->target->release(t->inputs[i]);
+    for (size_t i = 0; i < COUNT_OF(others); i++) t->target->release(others[i]);
+    free(t->accepted_result);
+}
+
+static const char *launch_into(const trial *t, const kernel_config *config, const launch_args *args,
+                               char *result)
+{
+    t->target->copy(t->output, t->fresh_output, t->f->output.size);
+    const char *failure = t->kernel->launch(&t->f->c->p, config, args);
+    t->target->copy(result, t->output, t->f->output.size);
+    return failure;
+}
+
+/* The second launch differs in all that must not matter, and finds the first one's workspace. */
+static const char *launch_twice(const trial *t, const kernel_config *config)
+{
+    launch_args args = t->args;
+    char *workspace_end = NULL;
+    if (config->workspace_bytes) {
+        const size_t rounded = (size_t)round_up((int64_t)config->workspace_bytes, WORKSPACE_ALIGNMENT);
+        args.workspace = t->workspace + t->workspace_room - rounded;
+        workspace_end = (char *)args.workspace + config->workspace_bytes;
+        t->target->fill(args.workspace, SCRATCH_POISON, rounded + t->f->guard_bytes);
+    }
+    const char *failure = t->kernel->prepare ? t->kernel->prepare(&t->f->c->p, config) : NULL;
+    if (!failure) failure = launch_into(t, config, &args, t->first_result);
+    args.threads = NULL;
+    args.overlap = args.device->architecture >= 90;
+    args.prefetch = t->packed;
+    args.prefetch_bytes = t->packed_bytes;
+    if (!failure) failure = launch_into(t, config, &args, t->second_result);
+    memset(t->workspace_guard, SCRATCH_POISON, t->f->guard_bytes);
+    if (workspace_end) t->target->copy(t->workspace_guard, workspace_end, t->f->guard_bytes);
+    return failure;
+}
+
+/* Returns NULL, or the fault, which may be written in text. */
+static const char *judge_results(trial *t, char text[FAULT_BYTES])
+{
+    const size_t size = t->f->output.size;
+    /* Configurations often agree to the bit, and comparing bytes is quicker than judging values. */
+    if (!t->accepted_result || memcmp(t->accepted_result, t->first_result, size) != 0) {
+        if (!fixture_accepts(t->f, t->first_result)) {
+            fixture_explain(t->f, t->first_result, FAULT_BYTES, text);
+            return text;
+        }
+        if (!t->accepted_result) t->accepted_result = allocate_or_exit((int64_t)size, 1);
+        memcpy(t->accepted_result, t->first_result, size);
+    }
+    for (size_t i = 0; i < t->f->guard_bytes; i++)
+        if (t->workspace_guard[i] != (char)SCRATCH_POISON) return "wrote past the workspace";
+    if (memcmp(t->first_result, t->second_result, size) == 0) return NULL;
+    if (fixture_accepts(t->f, t->second_result)) return "a second launch gave other bits";
+    const int used = snprintf(text, FAULT_BYTES, "on a second launch, ");
+    fixture_explain(t->f, t->second_result, FAULT_BYTES - (size_t)used, text + used);
+    return text;
+}
+
+static bool inputs_are_intact(const trial *t)
+{
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        if (!t->inputs[i]) continue;
+        const guarded_buffer *original = &t->f->inputs[i];
+        char *now = t->target->staging(original->size);
+        t->target->copy(now, t->inputs[i], original->size);
+        if (t->target->wait() || memcmp(now, original->bytes, original->size) != 0) return false;
+    }
+    return true;
+}
+
+static void record(trial_result *result, const char *fault)
+{
+    if (!fault)
+        memcpy(result->passed, result->running, sizeof result->passed);
+    else if (result->configs_failed++ == 0 || result->device_lost)
+        snprintf(result->failure, sizeof result->failure, "[%s] %s", result->running, fault);
+}
+
+static void run_config(trial *t, const kernel_config *config, trial_result *result)
+{
+    char text[FAULT_BYTES];
+    snprintf(result->running, sizeof result->running, "%.*s", (int)sizeof config->label, config->label);
+    result->configs_run++;
+    const char *refusal = launch_twice(t, config), *loss = t->target->wait();
+    result->device_lost = loss != NULL;
+    record(result, loss ? loss : refusal ? refusal : judge_results(t, text));
+}
+
+/* Moves the cheapest to the front, and shuffles the rest. */
+static void order_configs(kernel_config *configs, int count, uint64_t seed)
+{
+    random_stream random = {seed};
+    int cheapest = 0;
+    for (int i = 1; i < count; i++)
+        if (configs[i].cost.time_us < configs[cheapest].cost.time_us) cheapest = i;
+    for (int i = 0; i < count; i++) {
+        const int64_t other = i == 0 ? cheapest : random_int(&random, i, count - 1);
+        const kernel_config moved = configs[other];
+        configs[other] = configs[i];
+        configs[i] = moved;
+    }
+}
+
+void trial_run(const test_target *target, const launch_args *opened, const kernel_def *kernel,
+               const fixture *f, int max_configs, uint64_t seed, trial_result *result)
+{
+    *result = (trial_result){.running = "packing"};
+    kernel_config configs[MAX_CONFIGS];
+    int count = kernel_configure(kernel, &f->c->p, opened->device, configs);
+    order_configs(configs, count, seed);
+    count = (int)min_i64(count, max_configs);
+
+    trial t = {.target = target, .kernel = kernel, .f = f, .args = *opened};
+    for (int i = 0; i < count; i++)
+        t.workspace_room = (size_t)max_i64(
+            (int64_t)t.workspace_room, round_up((int64_t)configs[i].workspace_bytes, WORKSPACE_ALIGNMENT));
+    if (kernel->packing && !upload_packed(&t)) {
+        record(result, "failed");
+    } else {
+        upload_operands(&t);
+        for (int i = 0; i < count && !result->device_lost; i++) run_config(&t, &configs[i], result);
+        if (result->configs_failed == 0 && !inputs_are_intact(&t))
+            record(result, "it or an earlier one changed an input");
+    }
+    release_operands(&t);
+}
