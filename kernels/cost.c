@@ -38,6 +38,11 @@ int cost_blocks_per_sm(const device_desc *device, int threads, int registers, in
                         min_i64(by_shared, 16));
 }
 
+static double fourth_power(double x)
+{
+    return x * x * x * x;
+}
+
 kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand)
 {
     kernel_cost cost = {.time_us = INFINITY};
@@ -63,12 +68,12 @@ kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand
     cost.limit_us[LIMIT_LATENCY] = ceil(cost.waves) * demand->stall_clocks * us_per_clock;
 
     /* Limits that lie close together get in each other's way, which a soft maximum expresses. */
-    double sum = pow(ceil(cost.waves) * block_alone * us_per_clock, 4);
+    double sum = fourth_power(ceil(cost.waves) * block_alone * us_per_clock);
     for (int limit = 0; limit < LIMIT_COUNT; limit++) {
         if (cost.limit_us[limit] > cost.limit_us[cost.binding]) cost.binding = (cost_limit)limit;
-        if (limit != LIMIT_LATENCY) sum += pow(cost.limit_us[limit], 4);
+        if (limit != LIMIT_LATENCY) sum += fourth_power(cost.limit_us[limit]);
     }
-    cost.time_us = LAUNCH_US + pow(sum, 0.25);
+    cost.time_us = LAUNCH_US + sqrt(sqrt(sum));
     return cost;
 }
 

@@ -45,6 +45,11 @@ void graph_release(graph *g)
     memset(g, 0, sizeof *g);
 }
 
+size_t port_bytes(const graph *g, const port *p)
+{
+    return (size_t)(shape_elems(&g->values[p->value].shape) * elem_bytes(p->type));
+}
+
 int64_t shape_elems(const shape *s)
 {
     int64_t count = 1;

@@ -84,6 +84,7 @@ static inline bool node_computes(const node *n, operation op)
     return n->kind == NODE_COMPUTE && n->op == op;
 }
 
+size_t port_bytes(const graph *g, const port *p);
 int64_t shape_elems(const shape *s);
 bool shape_equal(const shape *a, const shape *b);
 

@@ -64,3 +64,8 @@ cnnrt_status cuda_describe_device(int index, device_desc *out)
                          out->name, properties.major, properties.minor);
     return CNNRT_OK;
 }
+
+void cuda_start_context(int index)
+{
+    if (check_driver(index) == CNNRT_OK) cudaSetDevice(index);
+}

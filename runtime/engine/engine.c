@@ -1,0 +1,193 @@
+#include "runtime/engine/engine.h"
+
+#include "runtime/base/error.h"
+#include "runtime/base/options.h"
+#include "runtime/executor/cuda/device.h"
+#include "runtime/model/model.h"
+#include "runtime/passes/passes.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+enum { MAX_CPU_THREADS = 1024, DEVICE_ALIGNMENT = 16 };
+
+static cnnrt_status check_options(const cnnrt_options *options)
+{
+    if ((unsigned)options->backend > CNNRT_BACKEND_AUTO)
+        return set_error(CNNRT_ERR_ARGUMENT, "%d is not a cnnrt_backend", (int)options->backend);
+    if ((unsigned)options->precision > CNNRT_PRECISION_BF16)
+        return set_error(CNNRT_ERR_ARGUMENT, "%d is not a cnnrt_precision", (int)options->precision);
+    if (options->batch < 0)
+        return set_error(CNNRT_ERR_ARGUMENT, "the batch is %d, which is negative", options->batch);
+    if (options->cpu_threads < 0 || options->cpu_threads > MAX_CPU_THREADS)
+        return set_error(CNNRT_ERR_ARGUMENT, "cpu_threads is %d, and must be from 0 to %d",
+                         options->cpu_threads, MAX_CPU_THREADS);
+    if (options->shape_count && !options->shapes)
+        return set_error(CNNRT_ERR_ARGUMENT, "shape_count is %zu, but shapes is NULL", options->shape_count);
+    return CNNRT_OK;
+}
+
+static device_desc describe_cpu(int threads)
+{
+    cpu_set_t cores;
+    if (threads == 0) threads = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return (device_desc){
+        .backend = BACKEND_CPU, .name = "CPU", .sm_count = threads, .clock_ghz = 3, .memory_gb_per_s = 20};
+}
+
+static cnnrt_status describe_gpu(int index, device_desc *out)
+{
+#ifdef CNNRT_WITH_CUDA
+    return cuda_describe_device(index, out);
+#else
+    (void)index, (void)out;
+    return set_error(CNNRT_ERR_DEVICE, "this cnnrt was built without CUDA");
+#endif
+}
+
+static cnnrt_status pick_device(cnnrt_engine *engine, const cnnrt_options *options, device_desc *out)
+{
+    if (options->backend != CNNRT_BACKEND_CPU) {
+        const cnnrt_status status = describe_gpu(options->device_index, out);
+        if (status == CNNRT_OK || options->backend == CNNRT_BACKEND_CUDA) return status;
+        engine->info.fallback_reason = region_copy_text(&engine->graph.memory, cnnrt_last_error());
+        if (!engine->info.fallback_reason) return out_of_memory();
+    }
+    *out = describe_cpu(options->cpu_threads);
+    return CNNRT_OK;
+}
+
+static cnnrt_status build_graph(const cnnrt_model *model, const cnnrt_options *options, graph *out)
+{
+    shape *shapes = calloc(cnnrt_model_input_count(model) + 1, sizeof *shapes);
+    if (!shapes) return out_of_memory();
+    cnnrt_status status = resolve_input_shapes(model, options, shapes);
+    if (status == CNNRT_OK) status = model_build_graph(model, shapes, out);
+    free(shapes);
+    return status == CNNRT_OK ? passes_run(out) : status;
+}
+
+static cnnrt_status describe_ports(graph *g, const port *ports, int count, cnnrt_tensor_info **out)
+{
+    *out = region_alloc(&g->memory, (size_t)count, sizeof **out);
+    if (!*out) return out_of_memory();
+    for (int i = 0; i < count; i++) {
+        const shape *s = &g->values[ports[i].value].shape;
+        const elem_type type = ports[i].type;
+        (*out)[i] = (cnnrt_tensor_info){.name = ports[i].name,
+                                        .type = type == ELEM_F16  ? CNNRT_FLOAT16
+                                                : type == ELEM_U8 ? CNNRT_UINT8
+                                                                  : CNNRT_FLOAT32,
+                                        .rank = s->rank,
+                                        .dims = s->dims,
+                                        .bytes = port_bytes(g, &ports[i])};
+    }
+    return CNNRT_OK;
+}
+
+static cnnrt_status engine_init(cnnrt_engine *engine, const cnnrt_model *model, const cnnrt_options *given)
+{
+    static const precision precisions[] = {[CNNRT_PRECISION_FP32] = PRECISION_FP32,
+                                           [CNNRT_PRECISION_TF32] = PRECISION_TF32,
+                                           [CNNRT_PRECISION_FP16] = PRECISION_FP16,
+                                           [CNNRT_PRECISION_BF16] = PRECISION_BF16};
+    graph *g = &engine->graph;
+    cnnrt_options options;
+    device_desc device;
+    TRY(options_read("cnnrt_options", given, sizeof options, &options));
+    TRY(check_options(&options));
+    TRY(build_graph(model, &options, g));
+    TRY(describe_ports(g, g->inputs, g->input_count, &engine->inputs));
+    TRY(describe_ports(g, g->outputs, g->output_count, &engine->outputs));
+    TRY(pick_device(engine, &options, &device));
+    const plan_options wanted = {.precision = precisions[options.precision], .families = options.kernels};
+    TRY(plan_build(g, &device, &wanted, &engine->plan));
+    TRY(executor_create(g, &engine->plan, options.device_index, model_weight_cache(model),
+                        &engine->executor));
+
+    const bool on_gpu = device.backend == BACKEND_CUDA;
+    engine->info.backend = on_gpu ? CNNRT_BACKEND_CUDA : CNNRT_BACKEND_CPU;
+    engine->info.device_index = on_gpu ? options.device_index : 0;
+    engine->info.device_name = engine->plan.device.name;
+    engine->info.arena_bytes = (uint64_t)engine->plan.arena_bytes;
+    engine->info.io_bytes = engine->executor->io_bytes;
+    engine->info.weight_bytes = engine->executor->weights.bytes;
+    return CNNRT_OK;
+}
+
+cnnrt_status cnnrt_engine_create(const cnnrt_model *model, const cnnrt_options *options, cnnrt_engine **out)
+{
+    if (out) *out = NULL;
+    if (!model || !out) return set_error(CNNRT_ERR_ARGUMENT, "model and out must not be NULL");
+    cnnrt_engine *engine = calloc(1, sizeof *engine);
+    if (!engine) return out_of_memory();
+    const cnnrt_status status = engine_init(engine, model, options);
+    if (status == CNNRT_OK)
+        *out = engine;
+    else
+        cnnrt_engine_destroy(engine);
+    return status;
+}
+
+void cnnrt_engine_destroy(cnnrt_engine *engine)
+{
+    if (!engine) return;
+    executor_destroy(engine->executor);
+    plan_release(&engine->plan);
+    graph_release(&engine->graph);
+    free(engine);
+}
+
+const cnnrt_tensor_info *cnnrt_engine_input(const cnnrt_engine *engine, size_t index)
+{
+    return engine && index < (size_t)engine->graph.input_count ? &engine->inputs[index] : NULL;
+}
+
+const cnnrt_tensor_info *cnnrt_engine_output(const cnnrt_engine *engine, size_t index)
+{
+    return engine && index < (size_t)engine->graph.output_count ? &engine->outputs[index] : NULL;
+}
+
+const cnnrt_engine_info *cnnrt_engine_describe(const cnnrt_engine *engine)
+{
+    return engine ? &engine->info : NULL;
+}
+
+static cnnrt_status check_buffers(const char *role, const port *ports, int count, const void *const *buffers,
+                                  bool on_device)
+{
+    for (int i = 0; i < count; i++) {
+        if (!buffers || !buffers[i])
+            return set_error(CNNRT_ERR_ARGUMENT, "the buffer for %s \"%s\" is NULL", role, ports[i].name);
+        const int alignment = on_device ? DEVICE_ALIGNMENT : elem_bytes(ports[i].type);
+        if ((uintptr_t)buffers[i] % (uintptr_t)alignment)
+            return set_error(CNNRT_ERR_ARGUMENT, "the buffer for %s \"%s\" is not aligned to %d bytes", role,
+                             ports[i].name, alignment);
+    }
+    return CNNRT_OK;
+}
+
+static cnnrt_status check_run(const cnnrt_engine *engine, const void *const *inputs, void *const *outputs,
+                              bool on_device)
+{
+    if (!engine) return set_error(CNNRT_ERR_ARGUMENT, "engine must not be NULL");
+    const graph *g = &engine->graph;
+    TRY(check_buffers("input", g->inputs, g->input_count, inputs, on_device));
+    return check_buffers("output", g->outputs, g->output_count, (const void *const *)outputs, on_device);
+}
+
+cnnrt_status cnnrt_engine_run(cnnrt_engine *engine, const void *const *inputs, void *const *outputs)
+{
+    TRY(check_run(engine, inputs, outputs, false));
+    return engine->executor->calls->run(engine->executor, inputs, outputs);
+}
+
+cnnrt_status cnnrt_engine_enqueue(cnnrt_engine *engine, const void *const *inputs, void *const *outputs,
+                                  void *cuda_stream)
+{
+    if (engine && engine->info.backend != CNNRT_BACKEND_CUDA)
+        return set_error(CNNRT_ERR_ARGUMENT,
+                         "cnnrt_engine_enqueue needs a CUDA engine, and this one runs on the CPU");
+    TRY(check_run(engine, inputs, outputs, true));
+    return engine->executor->calls->enqueue(engine->executor, inputs, outputs, cuda_stream);
+}

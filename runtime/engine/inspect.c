@@ -1,0 +1,70 @@
+#include "runtime/engine/inspect.h"
+
+#include "runtime/base/error.h"
+#include "runtime/engine/engine.h"
+#include "runtime/executor/cuda/device.h"
+#include "runtime/planner/describe.h"
+
+#include <stdlib.h>
+
+size_t engine_step_count(const cnnrt_engine *engine)
+{
+    return (size_t)engine->plan.step_count;
+}
+
+step_report engine_step_report(const cnnrt_engine *engine, size_t index)
+{
+    const step *s = &engine->plan.steps[index];
+    step_report report = {.name = s->name,
+                          .kernel = s->choice.kernel->name,
+                          .config = s->choice.config.label,
+                          .wave = s->wave,
+                          .flops = problem_flops(&s->problem),
+                          .bytes = problem_bytes(&s->problem),
+                          .cost = s->choice.config.cost,
+                          .runner_up = s->choice.runner_up ? s->choice.runner_up->name : NULL,
+                          .runner_up_us = s->choice.runner_up_us};
+    problem_describe(&s->problem, report.work, sizeof report.work);
+    const precision mode = engine->plan.precision;
+    const math_unit unit = precision_storage(mode) == ELEM_F32 ? MATH_TENSOR_TF32 : MATH_TENSOR_16BIT;
+    const double products = mode == PRECISION_FP32 ? 3 : 1; /* fp32 at its fastest is three tf32 products. */
+    if (engine->plan.device.backend == BACKEND_CUDA)
+        report.roofline_us =
+            cost_roofline_us(&engine->plan.device, unit, products * report.flops, report.bytes);
+    return report;
+}
+
+cnnrt_status engine_time_runs(cnnrt_engine *engine, const void *const *inputs, size_t count, double *run_us)
+{
+    return engine->executor->calls->time(engine->executor, inputs, count, run_us, NULL);
+}
+
+static int ascending(const void *left, const void *right)
+{
+    const double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+cnnrt_status engine_time_steps(cnnrt_engine *engine, const void *const *inputs, double *step_us)
+{
+    const size_t steps = engine_step_count(engine),
+                 count = engine->info.backend == CNNRT_BACKEND_CUDA ? 15 : 3;
+    double *samples = calloc(steps * count + 1, sizeof *samples);
+    if (!samples) return out_of_memory();
+    const cnnrt_status status = engine->executor->calls->time(engine->executor, inputs, count, NULL, samples);
+    for (size_t i = 0; i < steps; i++) {
+        qsort(samples + i * count, count, sizeof *samples, ascending);
+        step_us[i] = samples[i * count + count / 2];
+    }
+    free(samples);
+    return status;
+}
+
+void engine_warm_up_gpu(int device_index)
+{
+#ifdef CNNRT_WITH_CUDA
+    cuda_start_context(device_index);
+#else
+    (void)device_index;
+#endif
+}

@@ -1,0 +1,40 @@
+/* What the files of the CUDA executor share. */
+#ifndef CNNRT_RUNTIME_EXECUTOR_CUDA_CUDA_EXECUTOR_H
+#define CNNRT_RUNTIME_EXECUTOR_CUDA_CUDA_EXECUTOR_H
+
+#include "runtime/base/error.h"
+#include "runtime/executor/executor.h"
+
+#include <cuda_runtime_api.h>
+
+enum { REMEMBERED_BINDINGS = 8 };
+
+/* A set of input and output addresses, and the graph that runs on them, once there is one. */
+typedef struct binding {
+    void **ports; /* The inputs, then the outputs. */
+    cudaGraphExec_t graph;
+} binding;
+
+typedef struct cuda_executor {
+    executor base;
+    region memory;
+    cudaStream_t stream;
+    binding own;                          /* On the engine's copies of the inputs and outputs. */
+    binding callers[REMEMBERED_BINDINGS]; /* The latest that cnnrt_engine_enqueue was given. */
+    unsigned next_caller;
+} cuda_executor;
+
+cnnrt_status cuda_status(cudaError_t error, const char *call);
+#define CUDA_TRY(call) TRY(cuda_status(call, #call))
+
+/* capture.c. ports are as in a binding. Both cover the plan's first step_count steps. */
+cnnrt_status cuda_enqueue_steps(const cuda_executor *e, void *const *ports, int step_count,
+                                cudaStream_t stream);
+cnnrt_status cuda_capture_steps(const cuda_executor *e, void *const *ports, int step_count,
+                                cudaGraphExec_t *out);
+
+/* timing.c. The inputs are on the device already. */
+cnnrt_status cuda_time_graph(cudaGraphExec_t runnable, cudaStream_t stream, size_t count, double *run_us);
+cnnrt_status cuda_time_steps(const cuda_executor *e, size_t count, double *step_us);
+
+#endif

@@ -1,0 +1,216 @@
+/* Runs a plan on a GPU, as one CUDA graph. Every call leaves the caller's current device as it was. */
+#include "runtime/executor/cuda/cuda_executor.h"
+
+#include <string.h>
+
+cnnrt_status cuda_status(cudaError_t error, const char *call)
+{
+    if (error == cudaSuccess) return CNNRT_OK;
+    cudaGetLastError();
+    return set_error(error == cudaErrorMemoryAllocation ? CNNRT_ERR_MEMORY : CNNRT_ERR_DEVICE,
+                     "%.*s failed: %s", (int)strcspn(call, "("), call, cudaGetErrorString(error));
+}
+
+/* *previous is what to give leave_device. */
+static cnnrt_status enter_device(int index, int *previous)
+{
+    CUDA_TRY(cudaGetDevice(previous));
+    CUDA_TRY(cudaSetDevice(index));
+    return CNNRT_OK;
+}
+
+static cnnrt_status leave_device(int index, int previous, cnnrt_status status)
+{
+    if (previous != index) cudaSetDevice(previous);
+    return status;
+}
+
+static cnnrt_status device_allocate(size_t bytes, void **out)
+{
+    const cudaError_t error = cudaMalloc(out, bytes);
+    if (error != cudaErrorMemoryAllocation) return cuda_status(error, "cudaMalloc");
+    size_t free_bytes = 0, total_bytes = 0;
+    cudaGetLastError();
+    cudaMemGetInfo(&free_bytes, &total_bytes);
+    return set_error(CNNRT_ERR_MEMORY, "out of GPU memory: %zu bytes are needed, and %zu of %zu are free",
+                     bytes, free_bytes, total_bytes);
+}
+
+static void device_release(const weight_block *block)
+{
+    int previous;
+    if (enter_device(block->device_index, &previous) != CNNRT_OK) return;
+    cudaFree(block->address);
+    leave_device(block->device_index, previous, CNNRT_OK);
+}
+
+/* Not on the default stream, which would wait for the caller's work and break a capture on another thread. */
+static cnnrt_status device_upload(void *to, const void *from, size_t bytes)
+{
+    CUDA_TRY(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, cudaStreamPerThread));
+    CUDA_TRY(cudaStreamSynchronize(cudaStreamPerThread));
+    return CNNRT_OK;
+}
+
+static int port_count(const executor *e)
+{
+    return e->graph->input_count + e->graph->output_count;
+}
+
+static size_t bytes_of_port(const executor *e, int index)
+{
+    const graph *g = e->graph;
+    return port_bytes(g, index < g->input_count ? &g->inputs[index] : &g->outputs[index - g->input_count]);
+}
+
+/* The arena and the copies of the inputs and outputs are one allocation. */
+static cnnrt_status allocate_tensors(cuda_executor *cuda)
+{
+    executor *e = &cuda->base;
+    const size_t ports = (size_t)port_count(e);
+    void **addresses = region_alloc(&cuda->memory, (REMEMBERED_BINDINGS + 1) * ports, sizeof(void *));
+    if (!addresses) return out_of_memory();
+    cuda->own.ports = addresses;
+    for (size_t i = 0; i < REMEMBERED_BINDINGS; i++) cuda->callers[i].ports = addresses + (i + 1) * ports;
+
+    for (int i = 0; i < port_count(e); i++)
+        e->io_bytes += round_up((int64_t)bytes_of_port(e, i), BUFFER_ALIGNMENT);
+    void *arena;
+    TRY(device_allocate(e->plan->arena_bytes + e->io_bytes, &arena));
+    e->arena = arena;
+    char *next = e->arena + e->plan->arena_bytes;
+    for (int i = 0; i < port_count(e); i++) {
+        addresses[i] = next;
+        next += round_up((int64_t)bytes_of_port(e, i), BUFFER_ALIGNMENT);
+    }
+    return CNNRT_OK;
+}
+
+static cnnrt_status init_on_device(cuda_executor *cuda, weight_cache *cache)
+{
+    executor *e = &cuda->base;
+    const weight_store store = {e->device_index, device_allocate, device_release, device_upload};
+    CUDA_TRY(cudaStreamCreateWithFlags(&cuda->stream, cudaStreamNonBlocking));
+    TRY(allocate_tensors(cuda));
+    TRY(weights_bind(e->plan, &store, cache, &e->weights));
+    for (const step *s = e->plan->steps; s != e->plan->steps + e->plan->step_count; s++) {
+        const kernel_def *kernel = s->choice.kernel;
+        const char *failure = kernel->prepare ? kernel->prepare(&s->problem, &s->choice.config) : NULL;
+        if (failure)
+            return set_error(CNNRT_ERR_DEVICE, "node \"%s\": kernel %s: %s", s->name, kernel->name, failure);
+    }
+    TRY(cuda_capture_steps(cuda, cuda->own.ports, e->plan->step_count, &cuda->own.graph));
+    CUDA_TRY(cudaGraphUpload(cuda->own.graph, cuda->stream));
+    CUDA_TRY(cudaStreamSynchronize(cuda->stream));
+    return CNNRT_OK;
+}
+
+static cnnrt_status cuda_init(executor *e, weight_cache *cache)
+{
+    int previous;
+    TRY(enter_device(e->device_index, &previous));
+    return leave_device(e->device_index, previous, init_on_device((cuda_executor *)e, cache));
+}
+
+static void cuda_release(executor *e)
+{
+    cuda_executor *cuda = (cuda_executor *)e;
+    int previous;
+    if (cuda->stream && enter_device(e->device_index, &previous) == CNNRT_OK) {
+        if (cuda->own.graph) cudaGraphExecDestroy(cuda->own.graph);
+        for (int i = 0; i < REMEMBERED_BINDINGS; i++)
+            if (cuda->callers[i].graph) cudaGraphExecDestroy(cuda->callers[i].graph);
+        cudaStreamDestroy(cuda->stream);
+        cudaFree(e->arena);
+        leave_device(e->device_index, previous, CNNRT_OK);
+    }
+    region_release(&cuda->memory);
+}
+
+static cnnrt_status upload_inputs(const cuda_executor *cuda, const void *const *inputs)
+{
+    for (int i = 0; i < cuda->base.graph->input_count; i++)
+        CUDA_TRY(cudaMemcpyAsync(cuda->own.ports[i], inputs[i], bytes_of_port(&cuda->base, i),
+                                 cudaMemcpyHostToDevice, cuda->stream));
+    return CNNRT_OK;
+}
+
+static cnnrt_status run_on_device(const cuda_executor *cuda, const void *const *inputs, void *const *outputs)
+{
+    const int input_count = cuda->base.graph->input_count;
+    TRY(upload_inputs(cuda, inputs));
+    CUDA_TRY(cudaGraphLaunch(cuda->own.graph, cuda->stream));
+    for (int i = input_count; i < port_count(&cuda->base); i++)
+        CUDA_TRY(cudaMemcpyAsync(outputs[i - input_count], cuda->own.ports[i], bytes_of_port(&cuda->base, i),
+                                 cudaMemcpyDeviceToHost, cuda->stream));
+    CUDA_TRY(cudaStreamSynchronize(cuda->stream));
+    return CNNRT_OK;
+}
+
+static cnnrt_status cuda_run(executor *e, const void *const *inputs, void *const *outputs)
+{
+    int previous;
+    TRY(enter_device(e->device_index, &previous));
+    return leave_device(e->device_index, previous, run_on_device((cuda_executor *)e, inputs, outputs));
+}
+
+/* The binding of these addresses. *known says whether an earlier call had them too. */
+static binding *find_binding(cuda_executor *cuda, const void *const *inputs, void *const *outputs,
+                             bool *known)
+{
+    const int input_count = cuda->base.graph->input_count;
+    const size_t input_bytes = (size_t)input_count * sizeof(void *);
+    const size_t output_bytes = (size_t)cuda->base.graph->output_count * sizeof(void *);
+    *known = true;
+    for (binding *b = cuda->callers; b != cuda->callers + REMEMBERED_BINDINGS; b++)
+        if (!memcmp(b->ports, inputs, input_bytes) && !memcmp(b->ports + input_count, outputs, output_bytes))
+            return b;
+    *known = false;
+    binding *oldest = &cuda->callers[cuda->next_caller++ % REMEMBERED_BINDINGS];
+    if (oldest->graph) cudaGraphExecDestroy(oldest->graph); /* CUDA frees it once its launches are done. */
+    oldest->graph = NULL;
+    memcpy(oldest->ports, inputs, input_bytes);
+    memcpy(oldest->ports + input_count, outputs, output_bytes);
+    return oldest;
+}
+
+/* A graph has its addresses built in, and takes longer to make than a run. So only those that come back get
+ * one. Inside the caller's own capture no graph can be launched. */
+static cnnrt_status enqueue_on_device(cuda_executor *cuda, const void *const *inputs, void *const *outputs,
+                                      cudaStream_t stream)
+{
+    const int step_count = cuda->base.plan->step_count;
+    enum cudaStreamCaptureStatus capture;
+    CUDA_TRY(cudaStreamIsCapturing(stream, &capture));
+    bool known;
+    binding *b = find_binding(cuda, inputs, outputs, &known);
+    if (!known || capture != cudaStreamCaptureStatusNone)
+        return cuda_enqueue_steps(cuda, b->ports, step_count, stream);
+    if (!b->graph) TRY(cuda_capture_steps(cuda, b->ports, step_count, &b->graph));
+    CUDA_TRY(cudaGraphLaunch(b->graph, stream));
+    return CNNRT_OK;
+}
+
+static cnnrt_status cuda_enqueue(executor *e, const void *const *inputs, void *const *outputs, void *stream)
+{
+    int previous;
+    TRY(enter_device(e->device_index, &previous));
+    return leave_device(e->device_index, previous,
+                        enqueue_on_device((cuda_executor *)e, inputs, outputs, stream));
+}
+
+static cnnrt_status cuda_time(executor *e, const void *const *inputs, size_t count, double *run_us,
+                              double *step_us)
+{
+    const cuda_executor *cuda = (cuda_executor *)e;
+    int previous;
+    TRY(enter_device(e->device_index, &previous));
+    cnnrt_status status = upload_inputs(cuda, inputs);
+    if (status == CNNRT_OK)
+        status = run_us ? cuda_time_graph(cuda->own.graph, cuda->stream, count, run_us)
+                        : cuda_time_steps(cuda, count, step_us);
+    return leave_device(e->device_index, previous, status);
+}
+
+const executor_calls cuda_executor_calls = {sizeof(cuda_executor), cuda_init, cuda_release, cuda_run,
+                                            cuda_enqueue,          cuda_time};

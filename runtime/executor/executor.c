@@ -1,0 +1,65 @@
+#include "runtime/executor/executor.h"
+
+#include "runtime/base/error.h"
+
+#include <stdlib.h>
+
+cnnrt_status executor_create(const graph *g, const plan *p, int device_index, weight_cache *cache,
+                             executor **out)
+{
+    const executor_calls *calls = &cpu_executor_calls;
+#ifdef CNNRT_WITH_CUDA
+    if (p->device.backend == BACKEND_CUDA) calls = &cuda_executor_calls;
+#endif
+    executor *e = calloc(1, calls->own_struct_bytes);
+    if (!e) return out_of_memory();
+    *e = (executor){.calls = calls, .graph = g, .plan = p, .device_index = device_index};
+    const cnnrt_status status = calls->init(e, cache);
+    if (status == CNNRT_OK)
+        *out = e;
+    else
+        executor_destroy(e);
+    return status;
+}
+
+void executor_destroy(executor *e)
+{
+    if (!e) return;
+    e->calls->release(e);
+    weights_release(&e->weights);
+    free(e);
+}
+
+static void *address_of(const executor *e, place at, const void *const *inputs, void *const *outputs)
+{
+    if (at.buffer == NO_BUFFER) return NULL;
+    const buffer *b = &e->plan->buffers[at.buffer];
+    switch (b->kind) {
+    case BUFFER_ARENA: return e->arena + b->arena_offset + at.offset_bytes;
+    case BUFFER_INPUT: return (char *)inputs[b->port] + at.offset_bytes;
+    case BUFFER_OUTPUT: return (char *)outputs[b->port] + at.offset_bytes;
+    case BUFFER_CONSTANT: return (char *)e->weights.constants[at.buffer] + at.offset_bytes;
+    }
+    return NULL;
+}
+
+launch_args executor_step_args(const executor *e, int index, const void *const *inputs, void *const *outputs)
+{
+    const step *s = &e->plan->steps[index];
+    launch_args args = {.device = &e->plan->device,
+                        .output = address_of(e, s->output, inputs, outputs),
+                        .packed = e->weights.packed[index],
+                        .workspace = address_of(e, s->workspace, inputs, outputs)};
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (!step_packs_operand(s, i)) args.inputs[i] = address_of(e, s->inputs[i], inputs, outputs);
+    return args;
+}
+
+cnnrt_status executor_launch(const executor *e, int index, const launch_args *args)
+{
+    const step *s = &e->plan->steps[index];
+    const char *failure = s->choice.kernel->launch(&s->problem, &s->choice.config, args);
+    if (!failure) return CNNRT_OK;
+    return set_error(CNNRT_ERR_DEVICE, "node \"%s\": kernel %s failed: %s", s->name, s->choice.kernel->name,
+                     failure);
+}

@@ -1,0 +1,43 @@
+/* Executors run a plan: one on the CPU, and one on a GPU. */
+#ifndef CNNRT_RUNTIME_EXECUTOR_EXECUTOR_H
+#define CNNRT_RUNTIME_EXECUTOR_EXECUTOR_H
+
+#include "runtime/executor/weights.h"
+
+/* What both executors have. Each one's own struct starts with it. */
+typedef struct executor {
+    const struct executor_calls *calls;
+    const graph *graph;
+    const plan *plan;
+    int device_index;
+    plan_weights weights;
+    char *arena;
+    uint64_t io_bytes;
+} executor;
+
+/* Inputs and outputs are in host memory, except for enqueue. */
+typedef struct executor_calls {
+    size_t own_struct_bytes;
+    cnnrt_status (*init)(executor *e, weight_cache *cache);
+    void (*release)(executor *e); /* Safe at every stage of init. */
+    cnnrt_status (*run)(executor *e, const void *const *inputs, void *const *outputs);
+    cnnrt_status (*enqueue)(executor *e, const void *const *inputs, void *const *outputs, void *stream);
+    /* Takes count samples: of the whole run into run_us, or else of each step in turn into step_us. */
+    cnnrt_status (*time)(executor *e, const void *const *inputs, size_t count, double *run_us,
+                         double *step_us);
+} executor_calls;
+
+extern const executor_calls cpu_executor_calls, cuda_executor_calls;
+
+/* The graph and the plan must outlive the executor. */
+cnnrt_status executor_create(const graph *g, const plan *p, int device_index, weight_cache *cache,
+                             executor **out);
+void executor_destroy(executor *e); /* Accepts NULL. */
+
+/* The addresses of a step's tensors, given those of the model's inputs and outputs on the same device. */
+launch_args executor_step_args(const executor *e, int index, const void *const *inputs, void *const *outputs);
+
+/* Launches the step, and names it if that fails. */
+cnnrt_status executor_launch(const executor *e, int index, const launch_args *args);
+
+#endif

@@ -1,0 +1,22 @@
+#include "runtime/passes/passes.h"
+
+#include "runtime/passes/rewrite.h"
+
+#include <stdlib.h>
+
+cnnrt_status passes_run(graph *g)
+{
+    static cnnrt_status (*const passes[])(graph *, const value_use *) = {
+        pass_recognise_activations, pass_fold_pads,      pass_fold_affine,  pass_fuse_epilogues,
+        pass_unflatten_linear,      pass_merge_siblings, pass_nest_concats,
+    };
+    for (size_t i = 0; i < COUNT_OF(passes); i++) {
+        value_use *uses;
+        TRY(graph_remove_dead_nodes(g));
+        TRY(graph_find_uses(g, &uses));
+        const cnnrt_status status = passes[i](g, uses);
+        free(uses);
+        TRY(status);
+    }
+    return graph_remove_dead_nodes(g);
+}

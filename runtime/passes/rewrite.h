@@ -1,0 +1,69 @@
+/* The passes, and what they share. */
+#ifndef CNNRT_RUNTIME_PASSES_REWRITE_H
+#define CNNRT_RUNTIME_PASSES_REWRITE_H
+
+#include "runtime/base/error.h"
+#include "runtime/graph/uses.h"
+
+/* uses describes the graph as the pass found it. */
+cnnrt_status pass_recognise_activations(graph *g, const value_use *uses);
+cnnrt_status pass_fold_pads(graph *g, const value_use *uses);
+cnnrt_status pass_fold_affine(graph *g, const value_use *uses);
+cnnrt_status pass_fuse_epilogues(graph *g, const value_use *uses);
+cnnrt_status pass_unflatten_linear(graph *g, const value_use *uses);
+cnnrt_status pass_merge_siblings(graph *g, const value_use *uses);
+cnnrt_status pass_nest_concats(graph *g, const value_use *uses);
+
+/* The node that writes v, if only one operand in the whole graph reads v. Otherwise NULL. */
+static inline node *sole_producer(const graph *g, const value_use *uses, int v)
+{
+    return uses[v].readers == 1 && uses[v].producer != NO_NODE ? &g->nodes[uses[v].producer] : NULL;
+}
+
+/* The earlier node takes the later one's place and output, where every operand of both is ready. */
+static inline void absorb(node *earlier, node *later)
+{
+    const int output = later->output;
+    *later = *earlier;
+    later->output = output;
+    earlier->output = NO_VALUE;
+}
+
+static inline void set_operand(node *n, int operand, int v)
+{
+    while (n->input_count <= operand) n->inputs[n->input_count++] = NO_VALUE;
+    n->inputs[operand] = v;
+}
+
+static inline bool has_filter(const node *n)
+{
+    return n->kind == NODE_LINEAR || node_computes(n, OP_CONV) || node_computes(n, OP_CONV_TRANSPOSE);
+}
+
+/* Whether n has a filter, and nothing after its bias. */
+static inline bool ends_with_bias(const node *n)
+{
+    return n && has_filter(n) && n->params.conv.activation.kind == ACT_NONE &&
+           node_input(n, CONV_RESIDUAL) == NO_VALUE;
+}
+
+/* Whether n is this arithmetic, with no activation after it. */
+static inline bool is_plain(const node *n, elementwise_kind kind)
+{
+    return n && node_computes(n, OP_ELEMENTWISE) && n->params.elementwise.kind == kind &&
+           n->params.elementwise.activation.kind == ACT_NONE;
+}
+
+/* The activation that is all that n does. ACT_NONE for any other node. */
+static inline activation_kind lone_activation(const node *n)
+{
+    const bool copies = n && node_computes(n, OP_ELEMENTWISE) && n->params.elementwise.kind == EW_COPY;
+    return copies ? n->params.elementwise.activation.kind : ACT_NONE;
+}
+
+static inline bool same_shape(const graph *g, int a, int b)
+{
+    return shape_equal(&g->values[a].shape, &g->values[b].shape);
+}
+
+#endif

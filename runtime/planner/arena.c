@@ -1,0 +1,111 @@
+/* One arena for all intermediate tensors. Lives are counted in waves, so two buffers share bytes only if
+ * every step that uses one has finished before any step that uses the other starts. */
+#include "runtime/planner/builder.h"
+
+#include <string.h>
+
+enum { STEP_PLACES = MAX_OPERANDS + 2 };
+
+/* Place i of a step: its inputs, its output, its workspace. */
+static place *step_place(step *s, int i)
+{
+    return i < MAX_OPERANDS ? &s->inputs[i] : i == MAX_OPERANDS ? &s->output : &s->workspace;
+}
+
+static bool in_arena(const plan *p, const place *at)
+{
+    return at->buffer != NO_BUFFER && p->buffers[at->buffer].kind == BUFFER_ARENA;
+}
+
+typedef struct tenancy {
+    int last_wave_uses; /* How many places name the buffer in its last wave. */
+    int host;           /* The buffer whose bytes it takes over, or itself. */
+    int host_until;     /* For a host: the last wave of its last guest. */
+    bool placed;
+} tenancy;
+
+static void find_lives(plan *p, tenancy *tenancies)
+{
+    for (int i = 0; i < p->buffer_count; i++) p->buffers[i].last_wave = -1;
+    for (step *s = p->steps; s != p->steps + p->step_count; s++) {
+        for (int i = 0; i < STEP_PLACES; i++) {
+            const place *at = step_place(s, i);
+            if (!in_arena(p, at)) continue;
+            buffer *used = &p->buffers[at->buffer];
+            if (used->last_wave < 0) used->first_wave = s->wave;
+            const int uses = used->last_wave == s->wave ? tenancies[at->buffer].last_wave_uses : 0;
+            used->last_wave = s->wave;
+            tenancies[at->buffer] = (tenancy){uses + 1, at->buffer, s->wave, false};
+        }
+    }
+}
+
+/* A convolution writes over its residual if that dies with it: the lines are in L2 already. Both must be
+ * whole buffers, or another part of either could be in use at the same time. */
+static void overwrite_residuals(const plan *p, tenancy *tenancies)
+{
+    for (const step *s = p->steps; s != p->steps + p->step_count; s++) {
+        const place *old = &s->inputs[CONV_RESIDUAL], *fresh = &s->output;
+        if (s->problem.op != OP_CONV || !in_arena(p, old) || !in_arena(p, fresh)) continue;
+        const tensor *result = &s->problem.output, whole = layout_pixels(result->type, result->dims);
+        const buffer *dying = &p->buffers[old->buffer], *born = &p->buffers[fresh->buffer];
+        if (dying->last_wave != s->wave || tenancies[old->buffer].last_wave_uses > 1 || old->offset_bytes ||
+            fresh->offset_bytes || born->bytes != layout_bytes(&whole) || dying->bytes != born->bytes ||
+            tensor_pixel_pitch(&s->problem.inputs[CONV_RESIDUAL]) != tensor_pixel_pitch(result))
+            continue;
+        const int host = tenancies[old->buffer].host;
+        tenancies[fresh->buffer].host = host;
+        tenancies[host].host_until = born->last_wave;
+    }
+}
+
+/* Drops the dead from live, which is sorted by offset, and puts the buffer in the tightest gap. */
+static void place_host(plan *p, const tenancy *tenancies, int index, int *live, int *live_count)
+{
+    buffer *placed = &p->buffers[index];
+    int kept = 0, slot = -1;
+    int64_t end = 0, tightest = INT64_MAX;
+    for (int i = 0; i < *live_count; i++) {
+        if (tenancies[live[i]].host_until < placed->first_wave) continue;
+        const buffer *other = &p->buffers[live[i]];
+        const int64_t gap = other->arena_offset - end;
+        if (gap >= placed->bytes && gap < tightest) {
+            tightest = gap;
+            slot = kept;
+            placed->arena_offset = end;
+        }
+        end = round_up(other->arena_offset + other->bytes, BUFFER_ALIGNMENT);
+        live[kept++] = live[i];
+    }
+    if (slot < 0) {
+        slot = kept;
+        placed->arena_offset = end;
+    }
+    memmove(live + slot + 1, live + slot, (size_t)(kept - slot) * sizeof *live);
+    live[slot] = index;
+    *live_count = kept + 1;
+    p->arena_bytes =
+        max_i64(p->arena_bytes, round_up(placed->arena_offset + placed->bytes, BUFFER_ALIGNMENT));
+}
+
+cnnrt_status arena_lay_out(plan *p, region *scratch)
+{
+    tenancy *tenancies = region_alloc(scratch, (size_t)p->buffer_count, sizeof *tenancies);
+    int *live = region_alloc(scratch, (size_t)p->buffer_count, sizeof *live), live_count = 0;
+    if (!tenancies || !live) return out_of_memory();
+    find_lives(p, tenancies);
+    overwrite_residuals(p, tenancies);
+    for (step *s = p->steps; s != p->steps + p->step_count; s++) {
+        for (int i = 0; i < STEP_PLACES; i++) {
+            const place *at = step_place(s, i);
+            if (!in_arena(p, at) || tenancies[at->buffer].placed) continue;
+            tenancy *own = &tenancies[at->buffer];
+            own->placed = true;
+            if (own->host == at->buffer)
+                place_host(p, tenancies, at->buffer, live, &live_count);
+            else
+                p->buffers[at->buffer].arena_offset = p->buffers[own->host].arena_offset;
+        }
+    }
+    return CNNRT_OK;
+}

@@ -1,0 +1,76 @@
+/* What the parts of the planner share while a plan is made. */
+#ifndef CNNRT_RUNTIME_PLANNER_BUILDER_H
+#define CNNRT_RUNTIME_PLANNER_BUILDER_H
+
+#include "runtime/base/error.h"
+#include "runtime/graph/uses.h"
+#include "runtime/planner/choose.h"
+#include "runtime/planner/view.h"
+
+enum { NO_PORT = -1 };
+
+/* A step that a later one may still take over. */
+typedef struct draft {
+    const char *name;
+    operation op;
+    op_params params;
+    view inputs[MAX_OPERANDS], output;
+    kernel_choice choice;
+    bool absorbed;
+} draft;
+
+/* Where a value lies, or is meant to. */
+typedef struct value_home {
+    view view;
+    view pixels;           /* A copy as aligned pixels of the storage type, if one was needed. */
+    int concat;            /* The value of which it is to be a slice of channels, or NO_VALUE. */
+    int64_t first_channel; /* Within that value. */
+    int port;              /* The output of the model that is its only use, or NO_PORT. */
+} value_home;
+
+typedef struct builder {
+    const graph *graph;
+    const value_use *uses;
+    const plan_options *options;
+    plan *plan;
+    elem_type storage;
+    chooser *chooser;
+    region scratch;
+    value_home *homes;
+    draft *drafts;
+    int draft_count, draft_capacity;
+} builder;
+
+/* homes.c: buffers, and the views of values. */
+cnnrt_status homes_assign(builder *b);
+cnnrt_status add_buffer(plan *p, const buffer *added, place *out);
+cnnrt_status new_arena_view(builder *b, const tensor *layout, view *out);
+cnnrt_status new_constant_view(builder *b, const value *constant, view *out);
+cnnrt_status new_output_view(builder *b, int port_index, const tensor *dims_of, view *out);
+cnnrt_status view_of_value(builder *b, int v, view *out);
+/* Where the step that computes v is to write it: in its Concat, or else in a new buffer with this layout. */
+cnnrt_status home_for_result(builder *b, int v, const tensor *layout, view *out);
+
+/* drafts.c: the list of steps. */
+problem draft_problem(const builder *b, const draft *d);
+/* Chooses d's kernel, and returns its score. */
+double draft_choose(builder *b, draft *d);
+draft copy_draft(const char *name, const view *from, const view *to);
+/* Adds the step, fused with earlier ones where that is cheaper. *written is its output, ready to be read.
+ * port_index is the output of the model that it may write directly, or NO_PORT. */
+cnnrt_status draft_add(builder *b, const draft *d, int port_index, view *written);
+
+/* fuse.c: rewrites d, whose kernel is chosen, and marks the drafts that it takes over. */
+cnnrt_status fuse_with_earlier_drafts(builder *b, draft *d);
+cnnrt_status fuse_with_output_copy(builder *b, draft *d, int port_index);
+
+/* lower.c: from nodes to drafts. */
+cnnrt_status lower_graph(builder *b);
+
+/* schedule.c: from drafts to the plan's steps, in waves. */
+cnnrt_status schedule_steps(builder *b);
+
+/* arena.c: the life and offset of each buffer. */
+cnnrt_status arena_lay_out(plan *p, region *scratch);
+
+#endif

@@ -1,0 +1,63 @@
+#include "runtime/planner/describe.h"
+
+#include "runtime/graph/graph.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#define APPEND(...) snprintf(text + strlen(text), capacity - strlen(text), __VA_ARGS__)
+
+static const char *activation_name(activation act)
+{
+    static const char *const names[] = {[ACT_NONE] = "",
+                                        [ACT_CLIP] = " clip",
+                                        [ACT_LEAKY_RELU] = " leaky_relu",
+                                        [ACT_SIGMOID] = " sigmoid",
+                                        [ACT_SILU] = " silu",
+                                        [ACT_HARD_SIGMOID] = " hard_sigmoid",
+                                        [ACT_HARD_SWISH] = " hard_swish",
+                                        [ACT_GELU] = " gelu",
+                                        [ACT_GELU_TANH] = " gelu_tanh",
+                                        [ACT_TANH] = " tanh",
+                                        [ACT_ERF] = " erf",
+                                        [ACT_SQRT] = " sqrt"};
+    return act.kind == ACT_CLIP && act.alpha == 0 && isinf(act.beta) ? " relu" : names[act.kind];
+}
+
+static const char *work_name(const problem *p)
+{
+    static const char *const arithmetic[] = {"copy", "add", "sub", "mul", "div", "pow", "prelu", "mul_add"};
+    if (p->op == OP_ELEMENTWISE) return arithmetic[p->params.elementwise.kind];
+    if (p->op == OP_POOL) return p->params.pool.kind == POOL_MAX ? "max_pool" : "average_pool";
+    return operation_name(p->op);
+}
+
+static void append_window(const window *w, char *text, size_t capacity)
+{
+    APPEND(" %dx%d", w->size[0], w->size[1]);
+    if (w->stride[0] > 1 || w->stride[1] > 1) APPEND("/%d", w->stride[0]);
+    if (w->stride[0] != w->stride[1]) APPEND(",%d", w->stride[1]);
+    if (w->dilation[0] > 1 || w->dilation[1] > 1) APPEND(" dilation %d", w->dilation[0]);
+    if (w->dilation[0] != w->dilation[1]) APPEND(",%d", w->dilation[1]);
+}
+
+void problem_describe(const problem *p, char *text, size_t capacity)
+{
+    const bool convolves = p->op == OP_CONV || p->op == OP_CONV_TRANSPOSE;
+    const conv_params *conv = &p->params.conv;
+    snprintf(text, capacity, "%s", work_name(p));
+    if (convolves) append_window(&conv->window, text, capacity);
+    if (convolves && conv->groups > 1) APPEND(" groups %d", conv->groups);
+    if (p->op == OP_POOL) append_window(&p->params.pool.window, text, capacity);
+    APPEND(" %s -> %s", shape_print(p->inputs[0].rank, p->inputs[0].dims).text,
+           shape_print(p->output.rank, p->output.dims).text);
+    if (p->op == OP_ELEMENTWISE) APPEND("%s", activation_name(p->params.elementwise.activation));
+    if (!convolves) return;
+    if (conv->fusions & FUSE_RAW_INPUT) APPEND(" +convert");
+    if (conv->fusions & FUSE_AVERAGED_INPUT) APPEND(" +average");
+    if (conv->fusions & FUSE_SIDE_CONV) APPEND(" +shortcut %d", (int)p->inputs[CONV_SIDE_INPUT].dims[AXIS_C]);
+    if (problem_has(p, CONV_RESIDUAL)) APPEND(" +residual");
+    APPEND("%s", activation_name(conv->activation));
+    if (conv->fusions & FUSE_MAX_POOL) APPEND(" +max_pool");
+}

@@ -1,0 +1,62 @@
+#include "runtime/planner/builder.h"
+
+#include <string.h>
+
+static void copy_tensor(const tensor *from, tensor *to)
+{
+    to->type = from->type;
+    to->rank = from->rank;
+    to->alignment_bytes = from->alignment_bytes;
+    memcpy(to->dims, from->dims, (size_t)from->rank * sizeof *to->dims);
+    memcpy(to->strides, from->strides, (size_t)from->rank * sizeof *to->strides);
+}
+
+problem draft_problem(const builder *b, const draft *d)
+{
+    /* What is not in use stays zero, so that equal problems have equal bytes. */
+    problem p;
+    memset(&p, 0, sizeof p);
+    p.op = d->op;
+    p.precision = b->plan->precision;
+    p.params = d->params;
+    for (int i = 0; i < MAX_OPERANDS; i++) copy_tensor(&d->inputs[i].tensor, &p.inputs[i]);
+    copy_tensor(&d->output.tensor, &p.output);
+    return p;
+}
+
+double draft_choose(builder *b, draft *d)
+{
+    const problem p = draft_problem(b, d);
+    d->choice = choose_kernel(b->chooser, &p);
+    return choice_score(&d->choice);
+}
+
+draft copy_draft(const char *name, const view *from, const view *to)
+{
+    return (draft){.name = name, .op = OP_ELEMENTWISE, .inputs = {*from}, .output = *to};
+}
+
+cnnrt_status draft_add(builder *b, const draft *d, int port_index, view *written)
+{
+    draft added = *d;
+    draft_choose(b, &added);
+    if (!added.choice.kernel)
+        return set_error(CNNRT_ERR_UNSUPPORTED,
+                         "node \"%s\": no kernel for %s computes a %s with a %s result", d->name,
+                         b->plan->device.name, operation_name(d->op),
+                         shape_print(d->output.tensor.rank, d->output.tensor.dims).text);
+    if (port_index != NO_PORT) TRY(fuse_with_output_copy(b, &added, port_index));
+    if (!b->options->keep_steps_apart) TRY(fuse_with_earlier_drafts(b, &added));
+
+    added.output.writer = b->draft_count;
+    added.output.ready_wave = 1;
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (added.inputs[i].ready_wave >= added.output.ready_wave)
+            added.output.ready_wave = added.inputs[i].ready_wave + 1;
+    draft *drafts = region_grow(&b->scratch, b->drafts, b->draft_count, &b->draft_capacity, sizeof *drafts);
+    if (!drafts) return out_of_memory();
+    b->drafts = drafts;
+    drafts[b->draft_count++] = added;
+    *written = added.output;
+    return CNNRT_OK;
+}

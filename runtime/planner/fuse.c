@@ -1,0 +1,142 @@
+/* Fusions that depend on the device: two steps become one where a kernel takes the pair, and the resource
+ * model finds it cheaper than the two. */
+#include "runtime/planner/builder.h"
+
+#include <string.h>
+
+/* Each rule writes the step that does the work of both, or returns false. later's operand is earlier's
+ * output. */
+typedef bool fusion_rule(const builder *b, const draft *earlier, const draft *later, draft *both);
+
+static bool lacks(const draft *d, int operand)
+{
+    return d->inputs[operand].tensor.rank == 0;
+}
+
+static bool is_unpadded_1x1(const draft *d)
+{
+    const window *w = &d->params.conv.window;
+    return d->op == OP_CONV && d->params.conv.groups == 1 && w->size[0] == 1 && w->size[1] == 1 &&
+           !w->pad_begin[0] && !w->pad_begin[1] && !w->pad_end[0] && !w->pad_end[1];
+}
+
+/* The conversion of the model's input, into the first convolution. */
+static bool fuse_raw_input(const builder *b, const draft *copy, const draft *conv, draft *both)
+{
+    const tensor *raw = &copy->inputs[0].tensor;
+    if (conv->op != OP_CONV || copy->op != OP_ELEMENTWISE || copy->params.elementwise.kind != EW_COPY ||
+        copy->params.elementwise.activation.kind != ACT_NONE || raw->rank != 4)
+        return false;
+    if (raw->type != ELEM_F32 && raw->type != b->storage) return false;
+    if (!tensor_is_dense(raw) && tensor_pixel_pitch(raw) != raw->dims[AXIS_C]) return false;
+    *both = *conv;
+    both->inputs[CONV_INPUT] = copy->inputs[0];
+    both->params.conv.fusions |= FUSE_RAW_INPUT;
+    return true;
+}
+
+/* A global average pool, into the classifier. */
+static bool fuse_averaged_input(const builder *b, const draft *mean, const draft *conv, draft *both)
+{
+    const tensor *map = &mean->inputs[0].tensor, *averaged = &conv->inputs[CONV_INPUT].tensor;
+    if (!is_unpadded_1x1(conv) || mean->op != OP_REDUCE || mean->params.across.kind != REDUCE_MEAN ||
+        map->type != b->storage || !tensor_has_aligned_pixels(map) || averaged->dims[AXIS_H] != 1 ||
+        averaged->dims[AXIS_W] != 1 || mean->params.across.axes != (1u << AXIS_H | 1u << AXIS_W))
+        return false;
+    *both = *conv;
+    both->inputs[CONV_INPUT] = mean->inputs[0];
+    both->params.conv.fusions |= FUSE_AVERAGED_INPUT;
+    return true;
+}
+
+/* A max pool, into the convolution before it. */
+static bool fuse_max_pool(const builder *b, const draft *conv, const draft *pool, draft *both)
+{
+    (void)b;
+    if (pool->op != OP_POOL || pool->params.pool.kind != POOL_MAX || conv->op != OP_CONV ||
+        (conv->params.conv.fusions & ~FUSE_RAW_INPUT) || !lacks(conv, CONV_RESIDUAL))
+        return false;
+    *both = *conv;
+    both->output = pool->output;
+    both->params.conv.fusions |= FUSE_MAX_POOL;
+    both->params.conv.pool = pool->params.pool.window;
+    return true;
+}
+
+/* A shortcut's 1x1 convolution, as more steps of the sum that it is added to. The caller adds the biases. */
+static bool fuse_side_conv(const builder *b, const draft *side, const draft *conv, draft *both)
+{
+    (void)b;
+    if (conv->op != OP_CONV || conv->params.conv.groups != 1 || !is_unpadded_1x1(side) ||
+        side->params.conv.fusions || side->params.conv.activation.kind != ACT_NONE ||
+        !lacks(side, CONV_RESIDUAL))
+        return false;
+    *both = *conv;
+    both->inputs[CONV_RESIDUAL] = (view){0};
+    both->inputs[CONV_SIDE_INPUT] = side->inputs[CONV_INPUT];
+    both->inputs[CONV_SIDE_FILTER] = side->inputs[CONV_FILTER];
+    both->inputs[CONV_SIDE_SCALE] = side->inputs[CONV_SCALE];
+    both->params.conv.fusions |= FUSE_SIDE_CONV;
+    memcpy(both->params.conv.side_stride, side->params.conv.window.stride,
+           sizeof both->params.conv.side_stride);
+    return true;
+}
+
+static cnnrt_status add_biases(builder *b, const draft *side, draft *conv)
+{
+    const int64_t channels = conv->output.tensor.dims[AXIS_C];
+    const float *own = b->plan->buffers[conv->inputs[CONV_BIAS].place.buffer].constant;
+    const float *other = b->plan->buffers[side->inputs[CONV_BIAS].place.buffer].constant;
+    float *sum = region_alloc(&b->plan->memory, (size_t)channels, sizeof *sum);
+    if (!sum) return out_of_memory();
+    for (int64_t k = 0; k < channels; k++) sum[k] = own[k] + other[k];
+    return new_constant_view(b, &(value){.shape = {1, {channels}}, .constant = sum},
+                             &conv->inputs[CONV_BIAS]);
+}
+
+/* The draft that writes exactly this operand, for no other reader. A reshape may have come in between. */
+static draft *exclusive_writer(const builder *b, const view *operand)
+{
+    if (operand->tensor.rank != 4 || operand->writer == NO_DRAFT) return NULL;
+    draft *writer = &b->drafts[operand->writer];
+    const tensor *written = &writer->output.tensor;
+    const bool same = written->rank == 4 && !memcmp(written->dims, operand->tensor.dims, 4 * sizeof(int64_t));
+    return same ? writer : NULL;
+}
+
+cnnrt_status fuse_with_earlier_drafts(builder *b, draft *d)
+{
+    static const struct {
+        fusion_rule *rule;
+        int operand;
+    } rules[] = {{fuse_raw_input, CONV_INPUT},
+                 {fuse_averaged_input, CONV_INPUT},
+                 {fuse_max_pool, 0},
+                 {fuse_side_conv, CONV_RESIDUAL}};
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        draft *earlier = exclusive_writer(b, &d->inputs[rules[i].operand]), both;
+        if (!earlier || !rules[i].rule(b, earlier, d, &both)) continue;
+        if (draft_choose(b, &both) >= choice_score(&earlier->choice) + choice_score(&d->choice)) continue;
+        if (rules[i].rule == fuse_side_conv) TRY(add_biases(b, earlier, &both));
+        earlier->absorbed = true;
+        *d = both;
+    }
+    return CNNRT_OK;
+}
+
+cnnrt_status fuse_with_output_copy(builder *b, draft *d, int port_index)
+{
+    draft direct = *d;
+    TRY(new_output_view(b, port_index, &d->output.tensor, &direct.output));
+    const tensor *output = &direct.output.tensor;
+    const bool converts = output->type != b->storage;
+    const bool needs_pixels =
+        d->op == OP_CONV || d->op == OP_CONV_TRANSPOSE || d->op == OP_POOL || d->op == OP_LRN;
+    const bool can_convert =
+        d->op == OP_ELEMENTWISE || (output->type == ELEM_F32 && (d->op == OP_CONV || d->op == OP_SOFTMAX));
+    if ((needs_pixels && !tensor_pixel_pitch(output)) || (converts && !can_convert)) return CNNRT_OK;
+    if (converts && d->op == OP_CONV) direct.params.conv.fusions |= FUSE_FP32_OUTPUT;
+    draft copy = copy_draft(d->name, &d->output, &direct.output);
+    if (draft_choose(b, &direct) <= choice_score(&d->choice) + draft_choose(b, &copy)) *d = direct;
+    return CNNRT_OK;
+}

@@ -1,0 +1,252 @@
+/* From nodes to steps. Maps stay channels-last from the first convolution on, views cost nothing, and a copy
+ * is added only where a kernel cannot read a tensor as it lies. */
+#include "runtime/planner/builder.h"
+
+static tensor dims_of_value(const builder *b, int v)
+{
+    const shape *s = &b->graph->values[v].shape;
+    return s->rank ? tensor_dense(b->storage, s->rank, s->dims) : tensor_dense(b->storage, 1, (int64_t[]){1});
+}
+
+static bool is_constant(const builder *b, const view *v)
+{
+    return b->plan->buffers[v->place.buffer].kind == BUFFER_CONSTANT;
+}
+
+static cnnrt_status copy_into(builder *b, const char *name, const view *from, const view *to, view *written)
+{
+    const draft copy = copy_draft(name, from, to);
+    return draft_add(b, &copy, NO_PORT, written);
+}
+
+static cnnrt_status copy_to_layout(builder *b, const char *name, tensor layout, view *v)
+{
+    view fresh;
+    TRY(new_arena_view(b, &layout, &fresh));
+    return copy_into(b, name, v, &fresh, v);
+}
+
+/* The operand in the storage type, in whatever layout. */
+static cnnrt_status stored_operand(builder *b, const node *n, int operand, view *out)
+{
+    TRY(view_of_value(b, n->inputs[operand], out));
+    if (out->tensor.type == b->storage) return CNNRT_OK;
+    return copy_to_layout(b, n->name, layout_like(b->storage, out->tensor.dims, &out->tensor), out);
+}
+
+static cnnrt_status pixel_operand(builder *b, const node *n, int operand, view *out)
+{
+    const int v = n->inputs[operand];
+    TRY(view_of_value(b, v, out));
+    if (out->tensor.type == b->storage && tensor_has_aligned_pixels(&out->tensor)) return CNNRT_OK;
+    view *pixels = &b->homes[v].pixels;
+    if (pixels->tensor.rank == 0) {
+        TRY(copy_to_layout(b, n->name, layout_pixels(b->storage, out->tensor.dims), out));
+        *pixels = *out;
+    }
+    *out = *pixels;
+    if (b->uses[v].readers > 1) out->writer = NO_DRAFT;
+    return CNNRT_OK;
+}
+
+/* {..., C} as a map with a pixel for each row: {rows, C, 1, 1} for a matrix, and else {1, C, 1, rows}. */
+static bool rows_as_pixels(const view *rows, view *out)
+{
+    const int64_t channels = rows->tensor.dims[rows->tensor.rank - 1],
+                  count = tensor_elems(&rows->tensor) / channels;
+    if (rows->tensor.rank <= 2) return view_reshape(rows, 4, (int64_t[]){count, channels, 1, 1}, out);
+    if (!view_reshape(rows, 4, (int64_t[]){1, 1, count, channels}, out)) return false;
+    *out = view_transpose(out, (int[]){0, 3, 1, 2});
+    return true;
+}
+
+static cnnrt_status row_operand(builder *b, const node *n, int operand, view *out)
+{
+    view rows;
+    TRY(view_of_value(b, n->inputs[operand], &rows));
+    if (rows.tensor.type == b->storage && rows_as_pixels(&rows, out) &&
+        tensor_has_aligned_pixels(&out->tensor))
+        return CNNRT_OK;
+    TRY(copy_to_layout(b, n->name, layout_rows(b->storage, rows.tensor.rank, rows.tensor.dims), &rows));
+    rows_as_pixels(&rows, out);
+    return CNNRT_OK;
+}
+
+static cnnrt_status bias_and_scale(builder *b, const node *n, int64_t channels, draft *d)
+{
+    if (node_input(n, CONV_SCALE) != NO_VALUE)
+        TRY(view_of_value(b, n->inputs[CONV_SCALE], &d->inputs[CONV_SCALE]));
+    if (node_input(n, CONV_BIAS) != NO_VALUE)
+        return view_of_value(b, n->inputs[CONV_BIAS], &d->inputs[CONV_BIAS]);
+    const float *zeros = region_alloc(&b->plan->memory, (size_t)channels, sizeof *zeros);
+    if (!zeros) return out_of_memory();
+    return new_constant_view(b, &(value){.shape = {1, {channels}}, .constant = zeros}, &d->inputs[CONV_BIAS]);
+}
+
+static cnnrt_status linear_filter(builder *b, const node *n, view *out)
+{
+    enum { BLOCK = 32 }; /* Of the transposition, to stay in the cache. */
+    value filter = b->graph->values[n->inputs[CONV_FILTER]];
+    const int64_t outputs = filter.shape.dims[n->filter_is_transposed];
+    const int64_t inputs = filter.shape.dims[!n->filter_is_transposed];
+    filter.shape = (shape){4, {outputs, inputs, 1, 1}};
+    if (n->filter_is_transposed) {
+        float *rows = region_alloc(&b->plan->memory, (size_t)(outputs * inputs), sizeof *rows);
+        if (!rows) return out_of_memory();
+        for (int64_t first = 0; first < inputs; first += BLOCK)
+            for (int64_t k = 0; k < outputs; k++)
+                for (int64_t c = first; c < min_i64(first + BLOCK, inputs); c++)
+                    rows[k * inputs + c] = filter.constant[c * outputs + k];
+        filter.constant = rows;
+        filter.owned_by_model = false;
+    }
+    return new_constant_view(b, &filter, out);
+}
+
+static cnnrt_status lower_linear(builder *b, const node *n)
+{
+    const tensor dims = dims_of_value(b, n->output), layout = layout_rows(b->storage, dims.rank, dims.dims);
+    draft d = {.name = n->name, .op = OP_CONV};
+    d.params.conv.window = (window){.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
+    d.params.conv.groups = 1;
+    d.params.conv.activation = n->params.conv.activation;
+    TRY(row_operand(b, n, CONV_INPUT, &d.inputs[CONV_INPUT]));
+    if (node_input(n, CONV_RESIDUAL) != NO_VALUE)
+        TRY(row_operand(b, n, CONV_RESIDUAL, &d.inputs[CONV_RESIDUAL]));
+    TRY(linear_filter(b, n, &d.inputs[CONV_FILTER]));
+    TRY(bias_and_scale(b, n, dims.dims[dims.rank - 1], &d));
+    view rows, written;
+    TRY(new_arena_view(b, &layout, &rows));
+    rows_as_pixels(&rows, &d.output);
+    /* Only a matrix has its elements in the same order as its map. */
+    const bool is_matrix = dims.rank <= 2;
+    TRY(draft_add(b, &d, is_matrix ? b->homes[n->output].port : NO_PORT, &written));
+    if (!is_matrix) written = view_transpose(&written, (int[]){0, 2, 3, 1});
+    view_reshape(&written, dims.rank, dims.dims, &b->homes[n->output].view);
+    return CNNRT_OK;
+}
+
+/* The operands of a step that works on pixels. */
+static cnnrt_status map_operands(builder *b, const node *n, const tensor *result, draft *d)
+{
+    TRY(pixel_operand(b, n, 0, &d->inputs[0]));
+    if (n->op == OP_POOL || n->op == OP_LRN) return CNNRT_OK;
+    if (node_input(n, CONV_RESIDUAL) != NO_VALUE)
+        TRY(pixel_operand(b, n, CONV_RESIDUAL, &d->inputs[CONV_RESIDUAL]));
+    TRY(view_of_value(b, n->inputs[CONV_FILTER], &d->inputs[CONV_FILTER]));
+    return bias_and_scale(b, n, result->dims[AXIS_C], d);
+}
+
+/* The operands of a step that takes any strides. */
+static cnnrt_status strided_operands(builder *b, const node *n, const tensor *result, draft *d)
+{
+    for (int i = 0; i < n->input_count; i++) {
+        TRY(view_of_value(b, n->inputs[i], &d->inputs[i]));
+        const bool is_parameter = i > 0 && n->op != OP_MATMUL && is_constant(b, &d->inputs[i]);
+        if (n->op != OP_ELEMENTWISE && !is_parameter) TRY(stored_operand(b, n, i, &d->inputs[i]));
+        if (n->op == OP_ELEMENTWISE || n->op == OP_LAYER_NORM || n->op == OP_MATMUL)
+            d->inputs[i] = view_broadcast(&d->inputs[i], result, n->op == OP_MATMUL ? 2 : 0);
+    }
+    return CNNRT_OK;
+}
+
+/* The result follows the first operand that is not broadcast, so that reads and writes run the same way. */
+static tensor strided_layout(const builder *b, const draft *d, const tensor *result)
+{
+    for (int i = 0; d->op != OP_MATMUL && i < MAX_OPERANDS; i++) {
+        const tensor *t = &d->inputs[i].tensor;
+        bool whole = t->rank == result->rank && !is_constant(b, &d->inputs[i]);
+        for (int axis = 0; axis < t->rank; axis++) whole &= t->dims[axis] == 1 || t->strides[axis] != 0;
+        if (whole) return layout_like(b->storage, result->dims, t);
+    }
+    return *result;
+}
+
+static cnnrt_status lower_compute(builder *b, const node *n)
+{
+    const tensor result = dims_of_value(b, n->output);
+    const bool on_maps =
+        n->op == OP_CONV || n->op == OP_CONV_TRANSPOSE || n->op == OP_POOL || n->op == OP_LRN;
+    draft d = {.name = n->name, .op = n->op, .params = n->params};
+    TRY(on_maps ? map_operands(b, n, &result, &d) : strided_operands(b, n, &result, &d));
+    const tensor layout = on_maps ? layout_pixels(b->storage, result.dims) : strided_layout(b, &d, &result);
+    TRY(home_for_result(b, n->output, &layout, &d.output));
+    value_home *home = &b->homes[n->output];
+    return draft_add(b, &d, home->port, &home->view);
+}
+
+static cnnrt_status lower_reshape(builder *b, const node *n)
+{
+    const tensor result = dims_of_value(b, n->output);
+    value_home *home = &b->homes[n->output];
+    view from, to;
+    TRY(view_of_value(b, n->inputs[0], &from));
+    if (view_reshape(&from, result.rank, result.dims, &home->view)) return CNNRT_OK;
+
+    /* It takes a copy. A map is best made channels-last at once, if the old dims can address that. */
+    view pixels = {.tensor = result.rank == 4 ? layout_pixels(b->storage, result.dims) : result};
+    const bool fits = view_reshape(&pixels, from.tensor.rank, from.tensor.dims, &to);
+    if (home->port != NO_PORT)
+        TRY(new_output_view(b, home->port, &result, &home->view));
+    else
+        TRY(new_arena_view(b, fits ? &pixels.tensor : &result, &home->view));
+    view_reshape(&home->view, from.tensor.rank, from.tensor.dims, &to);
+    TRY(copy_into(b, n->name, &from, &to, &to));
+    home->view.ready_wave = to.ready_wave;
+    return CNNRT_OK;
+}
+
+static cnnrt_status lower_concat(builder *b, const node *n)
+{
+    view whole, part;
+    TRY(view_of_value(b, n->inputs[0], &part));
+    const tensor layout = layout_like(b->storage, b->graph->values[n->output].shape.dims, &part.tensor);
+    TRY(home_for_result(b, n->output, &layout, &whole));
+    int64_t start = 0;
+    for (int i = 0; i < n->input_count; i++) {
+        const value_home *home = &b->homes[n->inputs[i]];
+        TRY(view_of_value(b, n->inputs[i], &part));
+        const view slice = view_range(&whole, n->axis, start, part.tensor.dims[n->axis]);
+        if (home->concat != n->output || home->first_channel != start)
+            TRY(copy_into(b, n->name, &part, &slice, &part));
+        if (part.ready_wave > whole.ready_wave) whole.ready_wave = part.ready_wave;
+        start += slice.tensor.dims[n->axis];
+    }
+    b->homes[n->output].view = whole;
+    return CNNRT_OK;
+}
+
+static cnnrt_status lower_view(builder *b, const node *n)
+{
+    view from, *to = &b->homes[n->output].view;
+    TRY(view_of_value(b, n->inputs[0], &from));
+    const shape *dims = &b->graph->values[n->output].shape;
+    if (dims->rank == 0)
+        *to = from;
+    else
+        *to = n->kind == NODE_SLICE ? view_slice(&from, dims->dims, n->start, n->step)
+                                    : view_transpose(&from, n->permutation);
+    return CNNRT_OK;
+}
+
+static cnnrt_status lower_output(builder *b, int port_index)
+{
+    const port *output = &b->graph->outputs[port_index];
+    view from, to;
+    TRY(view_of_value(b, output->value, &from));
+    if (b->plan->buffers[from.place.buffer].kind == BUFFER_OUTPUT) return CNNRT_OK;
+    TRY(new_output_view(b, port_index, &from.tensor, &to));
+    return copy_into(b, output->name, &from, &to, &to);
+}
+
+cnnrt_status lower_graph(builder *b)
+{
+    static cnnrt_status (*const lower[])(builder *, const node *) = {
+        [NODE_COMPUTE] = lower_compute, [NODE_LINEAR] = lower_linear, [NODE_RESHAPE] = lower_reshape,
+        [NODE_TRANSPOSE] = lower_view,  [NODE_SLICE] = lower_view,    [NODE_CONCAT] = lower_concat,
+    };
+    for (int i = 0; i < b->graph->node_count; i++)
+        TRY(lower[b->graph->nodes[i].kind](b, &b->graph->nodes[i]));
+    for (int i = 0; i < b->graph->output_count; i++) TRY(lower_output(b, i));
+    return CNNRT_OK;
+}

@@ -1,0 +1,37 @@
+#include "runtime/planner/builder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static cnnrt_status build(builder *b)
+{
+    b->chooser = region_alloc(&b->scratch, 1, sizeof *b->chooser);
+    if (!b->chooser) return out_of_memory();
+    TRY(chooser_init(b->chooser, &b->plan->device, b->options->families));
+    TRY(homes_assign(b));
+    TRY(lower_graph(b));
+    TRY(schedule_steps(b));
+    return arena_lay_out(b->plan, &b->scratch);
+}
+
+cnnrt_status plan_build(const graph *g, const device_desc *device, const plan_options *options, plan *out)
+{
+    *out = (plan){.device = *device, .precision = options->precision};
+    value_use *uses;
+    TRY(graph_find_uses(g, &uses));
+    builder b = {.graph = g,
+                 .uses = uses,
+                 .options = options,
+                 .plan = out,
+                 .storage = precision_storage(options->precision)};
+    const cnnrt_status status = build(&b);
+    region_release(&b.scratch);
+    free(uses);
+    return status;
+}
+
+void plan_release(plan *p)
+{
+    region_release(&p->memory);
+    memset(p, 0, sizeof *p);
+}

@@ -1,0 +1,65 @@
+/* A plan: the steps that compute a graph on one device, each with its kernel and the places of its tensors.
+ * Making one needs only a description of the device. */
+#ifndef CNNRT_RUNTIME_PLANNER_PLAN_H
+#define CNNRT_RUNTIME_PLANNER_PLAN_H
+
+#include "kernels/kernel.h"
+#include "runtime/graph/graph.h"
+
+enum { BUFFER_ALIGNMENT = 256, NO_BUFFER = -1, MAX_WAVE_STEPS = 6 };
+
+typedef enum buffer_kind { BUFFER_ARENA, BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_CONSTANT } buffer_kind;
+
+typedef struct buffer {
+    buffer_kind kind;
+    int64_t bytes;
+    int port;              /* Which input or output. */
+    const float *constant; /* In host memory. */
+    bool owned_by_model;
+    int first_wave, last_wave; /* In the arena: its life, ends included. Empty if no step uses it. */
+    int64_t arena_offset;
+} buffer;
+
+typedef struct place {
+    int buffer; /* NO_BUFFER for an operand that is absent. */
+    int64_t offset_bytes;
+} place;
+
+typedef struct kernel_choice {
+    const kernel_def *kernel; /* NULL if none supports the problem. */
+    kernel_config config;
+    bool unwanted; /* It is outside the families that the user prefers. */
+    const kernel_def *runner_up;
+    double runner_up_us;
+} kernel_choice;
+
+typedef struct step {
+    const char *name;
+    problem problem;
+    kernel_choice choice;
+    place inputs[MAX_OPERANDS], output, workspace;
+    int wave; /* A step may run beside the others of its wave, once the waves before have finished. */
+} step;
+
+/* Points into its graph, which must outlive it. */
+typedef struct plan {
+    region memory;
+    device_desc device;
+    precision precision;
+    step *steps; /* In the order of their waves. */
+    buffer *buffers;
+    int step_count, buffer_count, buffer_capacity;
+    int64_t arena_bytes;
+} plan;
+
+typedef struct plan_options {
+    precision precision;
+    const char *families;  /* As cnnrt_options.kernels. */
+    bool keep_steps_apart; /* Fuse no steps, so that a test can compare. */
+} plan_options;
+
+/* The caller releases out, also after a failure. */
+cnnrt_status plan_build(const graph *g, const device_desc *device, const plan_options *options, plan *out);
+void plan_release(plan *p);
+
+#endif

@@ -1,0 +1,54 @@
+/* Puts each step in the first wave in which its operands are ready. */
+#include "runtime/planner/builder.h"
+
+#include <stdlib.h>
+
+/* Within a wave the slowest step starts first. */
+static int by_wave(const void *left, const void *right)
+{
+    const draft *a = *(const draft *const *)left, *b = *(const draft *const *)right;
+    const double a_us = a->choice.config.cost.time_us, b_us = b->choice.config.cost.time_us;
+    if (a->output.ready_wave != b->output.ready_wave) return a->output.ready_wave - b->output.ready_wave;
+    if (a_us != b_us) return a_us > b_us ? -1 : 1;
+    return a < b ? -1 : a > b;
+}
+
+static cnnrt_status finish_step(builder *b, const draft *d, int wave, step *out)
+{
+    static const place nowhere = {NO_BUFFER, 0};
+    *out = (step){.name = d->name,
+                  .problem = draft_problem(b, d),
+                  .choice = d->choice,
+                  .output = d->output.place,
+                  .workspace = nowhere,
+                  .wave = wave};
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        out->inputs[i] = d->inputs[i].tensor.rank ? d->inputs[i].place : nowhere;
+    const buffer workspace = {.kind = BUFFER_ARENA, .bytes = (int64_t)d->choice.config.workspace_bytes};
+    return workspace.bytes ? add_buffer(b->plan, &workspace, &out->workspace) : CNNRT_OK;
+}
+
+cnnrt_status schedule_steps(builder *b)
+{
+    plan *p = b->plan;
+    const draft **order = region_alloc(&b->scratch, (size_t)b->draft_count, sizeof(draft *));
+    p->steps = region_alloc(&p->memory, (size_t)b->draft_count, sizeof *p->steps);
+    if (!order || !p->steps) return out_of_memory();
+    int count = 0;
+    for (int i = 0; i < b->draft_count; i++)
+        if (!b->drafts[i].absorbed) order[count++] = &b->drafts[i];
+    qsort(order, (size_t)count, sizeof(draft *), by_wave);
+
+    /* Every step waits for the whole wave before it, so wide waves are cut. The CPU runs one step at a time.
+     */
+    const int widest = p->device.backend == BACKEND_CUDA ? MAX_WAVE_STEPS : 1;
+    for (int i = 0, wave = -1, width = 0; i < count; i++) {
+        if (i == 0 || width == widest || order[i]->output.ready_wave != order[i - 1]->output.ready_wave) {
+            wave++;
+            width = 0;
+        }
+        width++;
+        TRY(finish_step(b, order[i], wave, &p->steps[p->step_count++]));
+    }
+    return CNNRT_OK;
+}
