@@ -2,6 +2,7 @@
 #ifndef CNNRT_KERNELS_CUDA_CONV_GEOMETRY_CUH
 #define CNNRT_KERNELS_CUDA_CONV_GEOMETRY_CUH
 
+#include "kernels/cuda/conv/operands.h"
 #include "kernels/cuda/elem.cuh"
 
 /* The image, row and column of a window's first tap, which may lie in the padding. */
@@ -29,13 +30,6 @@ inline conv_geometry geometry_of(const problem *p)
 {
     const conv_sizes z = conv_sizes_of(p);
     return {z.n * z.p * z.q, z.h, z.w, divisor(z.p), divisor(z.q), divisor(z.s), p->params.conv.window};
-}
-
-/* Whether the input, the output and any residual are all channels-last maps. */
-inline bool conv_has_pixels(const problem *p)
-{
-    return tensor_pixel_pitch(&p->inputs[CONV_INPUT]) && tensor_pixel_pitch(&p->output) &&
-           (!problem_has(p, CONV_RESIDUAL) || tensor_pixel_pitch(&p->inputs[CONV_RESIDUAL]));
 }
 
 #endif

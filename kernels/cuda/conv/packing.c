@@ -104,7 +104,8 @@ static void place_transposed(const problem *p, float *values, int64_t row, void 
 {
     enum { DEPTH = DIRECT_STEP_CHUNKS * CHUNK_BYTES / sizeof(float) };
     (void)p;
-    float *column = (float *)step + row / PANEL_CHANNELS * PANEL_CHANNELS * DEPTH + row % PANEL_CHANNELS;
+    float *column =
+        (float *)step + row / PANEL_CHANNELS * PANEL_CHANNELS * DEPTH + (row % PANEL_CHANNELS ^ 1);
     for (int64_t i = 0; i < DEPTH; i++) column[i * PANEL_CHANNELS] = values[i];
 }
 

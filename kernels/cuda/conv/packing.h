@@ -37,7 +37,7 @@ gemm_layout gemm_layout_of(const problem *p, int step_chunks);
 
 /* Both are {steps, bundles * bundle_rows, the step's chunks}, already arranged as in shared memory, so that a
  * tile's weights for one step are one run of bytes. */
-extern const weight_packing direct_packing; /* Each panel is transposed, to put the channels last. */
+extern const weight_packing direct_packing; /* A panel is {terms, channels}, with channel i at i ^ 1. */
 extern const weight_packing mma_packing;    /* Chunk i of a row lies at i ^ row % 8. */
 
 #ifdef __cplusplus

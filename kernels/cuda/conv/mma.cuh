@@ -1,0 +1,187 @@
+/* Convolution as an implicit GEMM on the tensor cores, by mma.sync, for sm_80 and up.
+ *
+ * Computes  y = act(conv(x, w) + bias + residual) in any precision, with fp32 sums.
+ * Needs     Input pixels aligned to 16 bytes, and a filter of up to 16 x 16. Any strides, pads and dilation.
+ * Tile      From 32 x 32 to 256 x 128. A step is 128 bytes of each row, or four fragments of 32 bytes, so
+ *           the same loads serve 16-bit types and tf32. In small tiles, slices of warps share out the four.
+ * Budget    Under 99 KiB of shared memory, which all these cards have, but for the largest tile.
+ * Weak at   Hopper, where mma.sync reaches about 60% of the tensor cores' rate.
+ */
+#ifndef CNNRT_KERNELS_CUDA_CONV_MMA_CUH
+#define CNNRT_KERNELS_CUDA_CONV_MMA_CUH
+
+#include "kernels/cuda/conv/tile_loader.cuh"
+#include "kernels/cuda/conv/tile_output.cuh"
+
+enum { FRAGMENT_BYTES = 32, STEP_FRAGMENTS = MMA_STEP_CHUNKS * CHUNK_BYTES / FRAGMENT_BYTES };
+
+template <precision MODE>
+using storage_of = std::conditional_t<MODE == PRECISION_FP16, half,
+                                      std::conditional_t<MODE == PRECISION_BF16, bfloat, float>>;
+
+template <int PIXELS, int CHANNELS, int WARP_PIXELS, int WARP_CHANNELS, int SLICES, int STAGES, int REGISTERS>
+struct mma_tile {
+    __host__ __device__ static constexpr tile_shape shape()
+    {
+        return {PIXELS, CHANNELS, WARP_PIXELS, WARP_CHANNELS, SLICES, STAGES, MMA_STEP_CHUNKS, 8, REGISTERS};
+    }
+};
+
+/* 32 bytes of each of a warp's pixels and channels, in blocks of 16 rows. */
+template <int DOWN, int ACROSS> struct mma_fragment {
+    uint32_t inputs[DOWN][4], weights[ACROSS][4];
+
+    /* The offsets are those of the lane's row and chunk within the stage. */
+    __device__ void load(const char *stage, int input_offset, int weight_offset)
+    {
+        constexpr int BLOCK_BYTES = 16 * MMA_STEP_CHUNKS * CHUNK_BYTES;
+#pragma unroll
+        for (int i = 0; i < DOWN; i++) load_matrices(stage + input_offset + i * BLOCK_BYTES, inputs[i]);
+#pragma unroll
+        for (int j = 0; j < ACROSS; j++) load_matrices(stage + weight_offset + j * BLOCK_BYTES, weights[j]);
+    }
+};
+
+/* value = high + low, of which the tensor cores see all of high and 11 bits of low. A NaN stays in low. */
+__device__ inline void split_tf32(const uint32_t (&values)[4], uint32_t (&high)[4], uint32_t (&low)[4])
+{
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        high[i] = (values[i] + 0x1000) & 0xffffe000;
+        low[i] = __float_as_uint(__uint_as_float(values[i]) - __uint_as_float(high[i]));
+    }
+}
+
+/* fp32 accuracy from three tf32 products. The tensor cores truncate their running sum, which over a long
+ * sum loses more than the split does, so they start from zero each time and ordinary cores keep the total. */
+template <int DOWN, int ACROSS>
+__device__ inline void multiply_split(const mma_fragment<DOWN, ACROSS> &f, float (&sums)[DOWN][2 * ACROSS][4])
+{
+    uint32_t w_high[ACROSS][4], w_low[ACROSS][4];
+#pragma unroll
+    for (int j = 0; j < ACROSS; j++) split_tf32(f.weights[j], w_high[j], w_low[j]);
+#pragma unroll
+    for (int i = 0; i < DOWN; i++) {
+        uint32_t x_high[4], x_low[4];
+        split_tf32(f.inputs[i], x_high, x_low);
+        float products[2 * ACROSS][4] = {};
+#pragma unroll
+        for (int term = 0; term < 3; term++) /* The small ones first. */
+#pragma unroll
+            for (int j = 0; j < 2 * ACROSS; j++) {
+                const uint32_t *w = (term == 1 ? w_low : w_high)[j / 2] + j % 2 * 2;
+                mma_16x8<float>(products[j], term == 0 ? x_low : x_high, w[0], w[1]);
+            }
+#pragma unroll
+        for (int j = 0; j < 2 * ACROSS; j++)
+#pragma unroll
+            for (int v = 0; v < 4; v++) sums[i][j][v] += products[j][v];
+    }
+}
+
+template <precision MODE, int DOWN, int ACROSS>
+__device__ inline void multiply(const mma_fragment<DOWN, ACROSS> &f, float (&sums)[DOWN][2 * ACROSS][4])
+{
+    if constexpr (MODE == PRECISION_FP32) {
+        multiply_split(f, sums);
+    } else {
+#pragma unroll
+        for (int i = 0; i < DOWN; i++) {
+            uint32_t x[4]; /* The weights were rounded when they were packed. */
+#pragma unroll
+            for (int v = 0; v < 4; v++)
+                x[v] = MODE == PRECISION_TF32 ? round_to_tf32(f.inputs[i][v]) : f.inputs[i][v];
+#pragma unroll
+            for (int j = 0; j < 2 * ACROSS; j++) {
+                const uint32_t *w = f.weights[j / 2] + j % 2 * 2;
+                mma_16x8<storage_of<MODE>>(sums[i][j], x, w[0], w[1]);
+            }
+        }
+    }
+}
+
+__device__ inline int swizzled_offset(int row, int chunk)
+{
+    return (row * MMA_STEP_CHUNKS + (chunk ^ row % 8)) * CHUNK_BYTES;
+}
+
+template <precision MODE, class Tile>
+__global__ void __maxnreg__(Tile::shape().registers) conv_mma(const __grid_constant__ tiled_args a)
+{
+#if __CUDA_ARCH__ >= 800
+    constexpr tile_shape SHAPE = Tile::shape();
+    constexpr int DOWN = SHAPE.warp_pixels / 16, ACROSS = SHAPE.warp_channels / 16;
+    constexpr int FRAGMENTS = STEP_FRAGMENTS / SHAPE.slices;
+    using output = tile_output<storage_of<MODE>, Tile>;
+    start_next_kernel();
+    const tile_place place = place_of_block(a, SHAPE.pixels, SHAPE.channels);
+
+    const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32 % SHAPE.slice_warps();
+    const int slice = SHAPE.slices > 1 ? threadIdx.x / 32 / SHAPE.slice_warps() : 0,
+              chunk = slice * FRAGMENTS * 2;
+    const int row = warp / SHAPE.warps_across() * SHAPE.warp_pixels;
+    const int column = warp % SHAPE.warps_across() * SHAPE.warp_channels;
+    /* mma wants the inputs' four matrices down and then across, and the weights' across and then down. */
+    const int inputs = swizzled_offset(row + lane % 16, chunk + lane / 16);
+    const int weights =
+        swizzled_offset(SHAPE.pixels + column + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2);
+    tile_loader<storage_of<MODE>, Tile> loader(a, place, SHAPE.stages);
+
+    /* Fragments are loaded one ahead, so a stage is free again before its last multiplication. */
+    float sums[DOWN][2 * ACROSS][4] = {};
+    mma_fragment<DOWN, ACROSS> next;
+    int stage = 0;
+    wait_for_copies<SHAPE.stages - 1>();
+    __syncthreads(); /* The first step has arrived. */
+    next.load(loader.ring(), inputs, weights);
+#pragma unroll 1
+    for (int left = place.steps; left > 0; left--) {
+#pragma unroll
+        for (int i = 1; i < FRAGMENTS; i++) {
+            const mma_fragment<DOWN, ACROSS> now = next;
+            next.load(loader.ring() + stage, inputs ^ i * FRAGMENT_BYTES, weights ^ i * FRAGMENT_BYTES);
+            multiply<MODE>(now, sums);
+        }
+        const mma_fragment<DOWN, ACROSS> last = next;
+        const int free_stage = stage;
+        stage = loader.stage_after(stage);
+        wait_for_copies<SHAPE.stages - 2>();
+        __syncthreads(); /* The next step has arrived, and everyone has left this one. */
+        next.load(loader.ring() + stage, inputs, weights); /* Unused after the last step. */
+        loader.load_step(free_stage, left > SHAPE.stages);
+        multiply<MODE>(last, sums);
+    }
+
+    __syncthreads(); /* Everyone has left the stages, which the sums overwrite. */
+#pragma unroll
+    for (int i = 0; i < 2 * DOWN; i++)
+#pragma unroll
+        for (int j = 0; j < 2 * ACROSS; j++) {
+            const float *pair = sums[i / 2][j] + i % 2 * 2;
+            float *to = output::sums_at(slice, row + i * 8 + lane / 4, column + j * 8 + lane % 4 * 2);
+            *reinterpret_cast<float2 *>(to) = {pair[0], pair[1]};
+        }
+    output::write(a, place);
+#endif
+}
+
+template <precision MODE, int... SIZES> constexpr tiled_kernel mma_instance()
+{
+    return {mma_tile<SIZES...>::shape(), conv_mma<MODE, mma_tile<SIZES...>>};
+}
+
+/* The instances for the precisions that take one product. */
+template <precision MODE>
+constexpr tiled_kernel mma_kernels[] = {
+    mma_instance<MODE, 256, 128, 64, 64, 1, 3, 255>(), mma_instance<MODE, 128, 128, 64, 64, 1, 3, 255>(),
+    mma_instance<MODE, 128, 96, 64, 48, 1, 3, 232>(),  mma_instance<MODE, 128, 64, 64, 32, 1, 3, 168>(),
+    mma_instance<MODE, 128, 32, 32, 32, 1, 3, 128>(),  mma_instance<MODE, 64, 64, 32, 32, 2, 4, 128>(),
+    mma_instance<MODE, 64, 32, 32, 32, 2, 6, 128>(),   mma_instance<MODE, 32, 32, 32, 16, 2, 8, 96>(),
+};
+
+step_work mma_work_of(const tile_shape &shape, precision mode, const device_desc *device);
+
+/* Each precision has a file of its own, so that they compile side by side. */
+extern const tiled_family mma_fp32_family, mma_tf32_family, mma_fp16_family, mma_bf16_family;
+
+#endif
