@@ -2,6 +2,7 @@
 # and exits with 77, which ctest reports as skipped, where there is none. Code in support/ is shared by all.
 
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter) # With requirements.txt installed, as run.sh does it.
 
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support})
@@ -19,6 +20,20 @@ foreach(program IN LISTS programs)
         set_tests_properties(${name} PROPERTIES LABELS gpu)
     endif()
 endforeach()
+
+# Makes a ctest test of each test_*.py in the calling file's folder. Further arguments are NAME=VALUE settings.
+function(cnnrt_add_pytests label)
+    file(GLOB scripts CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/test_*.py)
+    foreach(script IN LISTS scripts)
+        get_filename_component(name ${script} NAME_WE)
+        add_test(NAME ${name} COMMAND Python3::Interpreter -m pytest -q ${script})
+        set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS ${label}
+            ENVIRONMENT "CNNRT_BUILD=${PROJECT_BINARY_DIR};${ARGN}")
+        if(name MATCHES "^test_gpu_")
+            set_property(TEST ${name} APPEND PROPERTY LABELS gpu)
+        endif()
+    endforeach()
+endfunction()
 
 # Tests that are not C programs register themselves in a file named tests.cmake, and so do the benchmarks.
 file(GLOB_RECURSE registrations CONFIGURE_DEPENDS tests.cmake)
