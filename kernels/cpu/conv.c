@@ -49,8 +49,8 @@ static bool pack(const problem *p, const float *const *constants, void *packed)
     float *panel = packed;
     for (int64_t group = 0; group < p->params.conv.groups; group++) {
         for (int64_t k = 0; k < layout.group_k; k += PANEL_COLUMNS, panel += layout.depth * PANEL_COLUMNS) {
-            for (int i = 0; i < min_i64(layout.group_k - k, PANEL_COLUMNS); i++)
-                conv_pack_channel(p, constants, group * layout.group_k + k + i, PANEL_COLUMNS, panel + i);
+            const int count = (int)min_i64(layout.group_k - k, PANEL_COLUMNS);
+            conv_pack_channels(p, constants, group * layout.group_k + k, count, PANEL_COLUMNS, panel);
             conv_round_weights(p, layout.depth * PANEL_COLUMNS, panel);
         }
     }

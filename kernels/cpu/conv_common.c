@@ -1,19 +1,25 @@
 #include "kernels/cpu/conv_common.h"
 
-#include "kernels/cpu/row.h"
+#include "kernels/cpu/panel.h"
 
-void conv_pack_channel(const problem *p, const float *const *constants, int64_t k, int64_t stride, float *to)
+void conv_pack_channels(const problem *p, const float *const *constants, int64_t first_k, int count,
+                        int64_t pitch, float *to)
 {
     const int64_t *dims = p->inputs[CONV_FILTER].dims, taps = dims[2] * dims[3];
     const bool transposed = p->op == OP_CONV_TRANSPOSE;
     const int64_t channels = transposed ? dims[0] / p->params.conv.groups : dims[1];
-    const int64_t first = transposed ? k / dims[1] * channels * dims[1] + k % dims[1] : k * channels;
     const int64_t channel_stride = transposed ? dims[1] * taps : taps;
-    const float *filter = constants[CONV_FILTER] + first * taps;
-    const float scale = problem_has(p, CONV_SCALE) ? constants[CONV_SCALE][k] : 1;
-    for (int64_t tap = 0; tap < taps; tap++)
-        for (int64_t c = 0; c < channels; c++)
-            to[(tap * channels + c) * stride] = filter[c * channel_stride + tap] * scale;
+    const float *filters[PANEL_COLUMNS];
+    float scales[PANEL_COLUMNS];
+    for (int64_t i = 0, k = first_k; i < count; i++, k++) {
+        const int64_t first = transposed ? k / dims[1] * channels * dims[1] + k % dims[1] : k * channels;
+        filters[i] = constants[CONV_FILTER] + first * taps;
+        scales[i] = problem_has(p, CONV_SCALE) ? constants[CONV_SCALE][k] : 1;
+    }
+    for (int64_t c = 0; c < channels; c++)
+        for (int64_t tap = 0; tap < taps; tap++)
+            for (int i = 0; i < count; i++)
+                to[(tap * channels + c) * pitch + i] = filters[i][c * channel_stride + tap] * scales[i];
 }
 
 void conv_round_weights(const problem *p, int64_t count, float *weights)

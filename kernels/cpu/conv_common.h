@@ -16,8 +16,10 @@ static inline int64_t conv_tap_source(const problem *p, int axis, int64_t output
     return (output_index - reach) % w->stride[axis] ? -1 : (output_index - reach) / w->stride[axis];
 }
 
-/* Writes output channel k's weights, {R, S, C / groups}, stride floats apart and times their scale. */
-void conv_pack_channel(const problem *p, const float *const *constants, int64_t k, int64_t stride, float *to);
+/* Writes the weights of up to PANEL_COLUMNS output channels, times their scale, as {R, S, C / groups, pitch}.
+ */
+void conv_pack_channels(const problem *p, const float *const *constants, int64_t first_k, int count,
+                        int64_t pitch, float *to);
 
 /* Rounds weights as a GPU would store them, so that the CPU shows what a precision costs in accuracy. */
 void conv_round_weights(const problem *p, int64_t count, float *weights);

@@ -10,7 +10,7 @@ static size_t packed_bytes(const problem *p)
 static bool pack(const problem *p, const float *const *constants, void *packed)
 {
     const int channels = p->params.conv.groups;
-    for (int k = 0; k < channels; k++) conv_pack_channel(p, constants, k, channels, (float *)packed + k);
+    for (int k = 0; k < channels; k++) conv_pack_channels(p, constants, k, 1, channels, (float *)packed + k);
     conv_round_weights(p, tensor_elems(&p->inputs[CONV_FILTER]), packed);
     return true;
 }
