@@ -10,6 +10,7 @@ enum { TILE_ROWS = 6 };
 #define UNROLLED _Pragma("GCC unroll 6")
 
 /* A macro, because compilers keep a vector in registers only if it has the processor's own width. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): an attribute cannot be put in parentheses. */
 #define DEFINE_MULTIPLY(name, LANES, TARGET)                                                                 \
     TARGET __attribute__((always_inline)) static inline void name##_tile(                                    \
         product_block *block, int first_row, int rows, int depth, const float *panel, int first_column)      \
@@ -45,6 +46,7 @@ enum { TILE_ROWS = 6 };
         for (; row + 2 <= rows; row += 2) name##_tile(block, row, 2, depth, panel, first_column);            \
         if (row < rows) name##_tile(block, row, 1, depth, panel, first_column);                              \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 DEFINE_MULTIPLY(multiply_portably, 4, )
 #if defined(__x86_64__)

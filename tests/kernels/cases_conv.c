@@ -10,12 +10,11 @@ typedef struct conv_row {
     layout x, y, residual_layout;
     enum { NO_RESIDUAL, APART, IN_PLACE } residual;
     unsigned fusions; /* side_c and pool set their own bits. */
-    bool raw_storage; /* A raw input has the storage type, not fp32. */
     int side_c, side_stride[2];
     window pool;
-    bool pool_overhangs;
     int output_padding[2]; /* When transposed. */
-    bool nan;
+    bool raw_storage;      /* A raw input has the storage type, not fp32. */
+    bool pool_overhangs, nan;
     float amplitude; /* Of the input. */
 } conv_row;
 

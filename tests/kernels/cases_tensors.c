@@ -17,10 +17,10 @@ typedef struct tensor_row {
     bool in_place;
 
     elementwise_params elementwise;
-    unsigned axes;        /* Of a reduction, a softmax or a layer norm. */
+    unsigned axes; /* Of a reduction, a softmax or a layer norm. */
+    enum { HALF_PIXEL, ASYMMETRIC, ALIGN_CORNERS } coordinates;
     int64_t to[MAX_RANK]; /* The output's dims, where they differ. */
     int64_t begin[MAX_RANK];
-    enum { HALF_PIXEL, ASYMMETRIC, ALIGN_CORNERS } coordinates;
 } tensor_row;
 
 enum { N = 1, C = 2, H = 4, W = 8, ALL = 0xff };

@@ -127,6 +127,28 @@ static void fill_input(fixture *f, int operand, random_stream *random)
     } while (reference_next(t, index, &offset));
 }
 
+/* A convolution may store its sums in 16 bits before an activation other than a clip, as it would if the
+ * two were separate steps. Returns those sums, or NULL if there is no such rounding. */
+static reference_value *sums_that_may_be_rounded(const problem *p, const void *const *inputs)
+{
+    const activation_kind kind = p->params.conv.activation.kind;
+    if (p->op != OP_CONV || p->output.type == ELEM_F32 || kind == ACT_NONE || kind == ACT_CLIP ||
+        p->params.conv.fusions & FUSE_MAX_POOL)
+        return NULL;
+    problem plain = *p;
+    plain.params.conv.activation.kind = ACT_NONE;
+    return reference_compute(&plain, inputs);
+}
+
+static double effect_of_rounding(const problem *p, double sum)
+{
+    const activation act = p->params.conv.activation;
+    const double half_place =
+        p->output.type == ELEM_F16 ? fmax(fabs(sum) * 0x1p-11, 0x1p-25) : fabs(sum) * 0x1p-8;
+    return fmax(fabs(reference_activation(act, sum - half_place) - reference_activation(act, sum)),
+                fabs(reference_activation(act, sum + half_place) - reference_activation(act, sum)));
+}
+
 static void set_allowed_ranges(fixture *f)
 {
     const problem *p = &f->c->p;
@@ -137,15 +159,18 @@ static void set_allowed_ranges(fixture *f)
     const void *inputs[MAX_OPERANDS];
     for (int i = 0; i < MAX_OPERANDS; i++) inputs[i] = fixture_input(f, i);
     reference_value *values = reference_compute(p, inputs), *next = values;
+    reference_value *sums = sums_that_may_be_rounded(p, inputs);
     const double relative_error = multiplies_in_low_precision(p) ? TENSOR_CORE_ERROR : FP32_ERROR;
     int64_t index[MAX_RANK] = {0}, place = (int64_t)f->output.origin / bytes;
     do {
         /* Arithmetic may flush what is too small for a normal float. A copy may not. */
-        const double error = next->magnitude > 0 ? relative_error * next->magnitude + FLT_MIN : 0;
+        double error = next->magnitude > 0 ? relative_error * next->magnitude + FLT_MIN : 0;
+        if (sums) error += effect_of_rounding(p, sums[next - values].value);
         f->allowed[place] = (allowed_range){rounded_to(p->output.type, (float)(next->value - error)),
                                             rounded_to(p->output.type, (float)(next->value + error))};
         next++;
     } while (reference_next(&p->output, index, &place));
+    free(sums);
     free(values);
 }
 

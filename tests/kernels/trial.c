@@ -7,12 +7,14 @@
 #include <string.h>
 
 enum { SCRATCH_POISON = 0xff, WORKSPACE_ALIGNMENT = 256, FAULT_BYTES = 400 };
+enum { FEW_SMS = 3 };
 
 typedef struct trial {
     const test_target *target;
     const kernel_def *kernel;
     const fixture *f;
     launch_args args;
+    device_desc small_device;
     size_t packed_bytes, workspace_room;
     /* On the device. */
     char *inputs[MAX_OPERANDS], *output, *fresh_output, *packed, *workspace;
@@ -153,16 +155,19 @@ static void record(trial_result *result, const char *fault)
 static void run_config(trial *t, const kernel_config *config, trial_result *result)
 {
     char text[FAULT_BYTES];
-    snprintf(result->running, sizeof result->running, "%.*s", (int)sizeof config->label, config->label);
+    snprintf(result->running, sizeof result->running, "%.*s%s", (int)sizeof config->label, config->label,
+             t->args.device == &t->small_device ? " on few SMs" : "");
     result->configs_run++;
     const char *refusal = launch_twice(t, config), *loss = t->target->wait();
     result->device_lost = loss != NULL;
     record(result, loss ? loss : refusal ? refusal : judge_results(t, text));
 }
 
-/* Moves the cheapest to the front, and shuffles the rest. */
-static void order_configs(kernel_config *configs, int count, uint64_t seed)
+/* Writes the cheapest configuration, and others in a random order. Returns how many of them to run. */
+static int choose_configs(const trial *t, const device_desc *device, int most, uint64_t seed,
+                          kernel_config *configs)
 {
+    const int count = kernel_configure(t->kernel, &t->f->c->p, device, configs);
     random_stream random = {seed};
     int cheapest = 0;
     for (int i = 1; i < count; i++)
@@ -173,26 +178,33 @@ static void order_configs(kernel_config *configs, int count, uint64_t seed)
         configs[other] = configs[i];
         configs[i] = moved;
     }
+    return (int)min_i64(count, most);
 }
 
 void trial_run(const test_target *target, const launch_args *opened, const kernel_def *kernel,
                const fixture *f, int max_configs, uint64_t seed, trial_result *result)
 {
     *result = (trial_result){.running = "packing"};
-    kernel_config configs[MAX_CONFIGS];
-    int count = kernel_configure(kernel, &f->c->p, opened->device, configs);
-    order_configs(configs, count, seed);
-    count = (int)min_i64(count, max_configs);
-
-    trial t = {.target = target, .kernel = kernel, .f = f, .args = *opened};
-    for (int i = 0; i < count; i++)
-        t.workspace_room = (size_t)max_i64(
-            (int64_t)t.workspace_room, round_up((int64_t)configs[i].workspace_bytes, WORKSPACE_ALIGNMENT));
+    trial t = {.target = target, .kernel = kernel, .f = f, .args = *opened, .small_device = *opened->device};
+    kernel_config configs[2 * MAX_CONFIGS];
+    const int own_count = choose_configs(&t, opened->device, max_configs, seed, configs);
+    int count = own_count;
+    /* A convolution planned for a GPU with few SMs makes its persistent blocks loop even on a small case. */
+    t.small_device.sm_count = FEW_SMS;
+    if (opened->device->backend == BACKEND_CUDA && kernel->op == OP_CONV && !case_is_large(f->c))
+        count += choose_configs(&t, &t.small_device, (int)ceil_div(own_count, 4), seed, configs + own_count);
+    for (int i = 0; i < count; i++) {
+        const int64_t rounded = round_up((int64_t)configs[i].workspace_bytes, WORKSPACE_ALIGNMENT);
+        t.workspace_room = (size_t)max_i64((int64_t)t.workspace_room, rounded);
+    }
     if (kernel->packing && !upload_packed(&t)) {
         record(result, "failed");
     } else {
         upload_operands(&t);
-        for (int i = 0; i < count && !result->device_lost; i++) run_config(&t, &configs[i], result);
+        for (int i = 0; i < count && !result->device_lost; i++) {
+            if (i == own_count) t.args.device = &t.small_device;
+            run_config(&t, &configs[i], result);
+        }
         if (result->configs_failed == 0 && !inputs_are_intact(&t))
             record(result, "it or an earlier one changed an input");
     }

@@ -19,6 +19,8 @@ typedef struct reference_value {
 /* The output's values before they are rounded, in row-major order. The caller frees them. */
 reference_value *reference_compute(const problem *p, const void *const *inputs);
 
+double reference_activation(activation act, double x);
+
 /* One element of data. Storing rounds to nearest even, and overflows to infinity. */
 double reference_load(elem_type type, const void *data, int64_t offset);
 void reference_store(elem_type type, void *data, int64_t offset, double value);

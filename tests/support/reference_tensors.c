@@ -8,7 +8,7 @@ static double clamp(double x, double low, double high)
     return isnan(x) ? x : fmin(fmax(x, low), high);
 }
 
-static double activation_at(activation act, double x)
+double reference_activation(activation act, double x)
 {
     switch (act.kind) {
     case ACT_NONE: break;
@@ -29,7 +29,7 @@ static double activation_at(activation act, double x)
 
 reference_value reference_activate(activation act, reference_value x)
 {
-    const double y = activation_at(act, x.value);
+    const double y = reference_activation(act, x.value);
     if (act.kind == ACT_NONE || act.kind == ACT_CLIP) return (reference_value){y, x.magnitude};
     /* The argument's error grows by the slope, which for the others is at most 1.5 or alpha. */
     const double slope = act.kind == ACT_SQRT ? 0.5 / fmax(y, 0x1p-64) : fmax(1.5, fabsf(act.alpha));
