@@ -2,23 +2,16 @@
 #include "loaders/onnx/constants.h"
 #include "loaders/onnx/files.h"
 #include "loaders/onnx/nodes.h"
-#include "loaders/onnx/operators.h"
 
 static cnnrt_status read_opset(const onnx_model *source, int64_t *opset)
 {
-    bool found = false;
-    for (size_t i = 0; i < source->n_opset_import; i++) {
-        if (!onnx_is_default_domain(source->opset_import[i]->domain)) continue;
-        *opset = source->opset_import[i]->version;
-        found = true;
-    }
-    for (size_t i = 0; i < source->graph->n_node; i++) {
-        if (!onnx_is_default_domain(source->graph->node[i]->domain)) continue;
-        if (!found) return invalid("it names no opset, so the file may be truncated");
-        if (*opset < OLDEST_OPSET)
-            return unsupported("opset %" PRId64 " is older than %d: update it with onnx.version_converter",
-                               *opset, OLDEST_OPSET);
-    }
+    *opset = 0;
+    for (size_t i = 0; i < source->n_opset_import; i++)
+        if (onnx_is_default_domain(source->opset_import[i]->domain))
+            *opset = source->opset_import[i]->version;
+    for (size_t i = 0; i < source->graph->n_node && *opset < 1; i++)
+        if (onnx_is_default_domain(source->graph->node[i]->domain))
+            return invalid("it names no opset, so the file may be truncated");
     return CNNRT_OK;
 }
 
@@ -125,7 +118,7 @@ static cnnrt_status read_model(const onnx_model *parsed, region *scratch, cnnrt_
 {
     const onnx_graph *source = parsed->graph;
     if (source->n_sparse_initializer) return unsupported("sparse initializers are not supported");
-    int64_t opset = 0;
+    int64_t opset;
     graph_links links;
     TRY(read_opset(parsed, &opset));
     TRY(onnx_link(source, scratch, &links));
@@ -160,7 +153,7 @@ cnnrt_status cnnrt_model_load_file(const char *path, cnnrt_model **out)
     onnx_model *parsed = NULL;
     cnnrt_status status = onnx_parse_file(path, &parsed);
     if (status == CNNRT_OK) status = make_model(parsed, path, out);
-    return model_file_error(status, path);
+    return status == CNNRT_OK ? status : set_error(status, "%.1000s: %s", path, cnnrt_last_error());
 }
 
 cnnrt_status cnnrt_model_load_memory(const void *bytes, size_t size, cnnrt_model **out)

@@ -75,7 +75,7 @@ static void read_clip(node_reader *r)
 
 static void read_concat(node_reader *r)
 {
-    if (!attribute_is_present(r, "axis")) reader_fail(r, invalid("it has no axis"));
+    if (r->opset >= 4 && !attribute_is_present(r, "axis")) reader_fail(r, invalid("it has no axis"));
     read_axis(r);
 }
 
@@ -138,6 +138,7 @@ static void read_reduce(node_reader *r)
 
 static void read_reshape(node_reader *r)
 {
+    attribute_to_input(r, "shape", 1);
     attributes(r)->zero_is_a_size = attribute_int(r, "allowzero", 0);
 }
 
@@ -239,7 +240,7 @@ static const onnx_operator operators[] = {
     {"CastLike", MODEL_CAST_LIKE, .read = NULL},
     {"Ceil", MODEL_CEIL, .read = NULL},
     {"Clip", MODEL_CLIP, .read = read_clip},
-    {"Concat", MODEL_CONCAT, .read = read_concat},
+    {"Concat", MODEL_CONCAT, read_concat, {.axis = 1}},
     {"Constant", MODEL_IDENTITY, .read = read_constant},
     {"ConstantOfShape", MODEL_FILL, .read = read_constant_of_shape},
     {"Conv", MODEL_CONV, .read = onnx_read_window},

@@ -4,8 +4,6 @@
 
 #include "loaders/onnx/attributes.h"
 
-enum { OLDEST_OPSET = 6 };
-
 /* Sets the operator and attributes of r->node, whose name, inputs and outputs are there already. It leaves
  * only the outputs that the operator computes.
  * For an operator that is not supported in any form, the last error is empty. */

@@ -2,7 +2,7 @@
 
 cnnrt_status batch_keep_apart(const term *x, unsigned axes)
 {
-    return x->batch_bit & axes ? unsupported("it works across the batch's axis") : CNNRT_OK;
+    return x->batch_bit & axes ? invalid("it works across the batch's axis") : CNNRT_OK;
 }
 
 cnnrt_status batch_reshaped(const batch_change *change, const model_node *n, const term *x, shape *out)
@@ -16,7 +16,7 @@ cnnrt_status batch_reshaped(const batch_change *change, const model_node *n, con
         out->dims[axis] = out->dims[axis] / change->from * change->to;
         return CNNRT_OK;
     }
-    return unsupported("its result, %s, has no axis for the batch", SHAPE_TEXT(*out));
+    return invalid("its result, %s, has no axis for the batch", SHAPE_TEXT(*out));
 }
 
 cnnrt_status batch_follow(const batch_change *change, int id, bool expected, term *t)
@@ -33,6 +33,6 @@ cnnrt_status batch_follow(const batch_change *change, int id, bool expected, ter
         t->batch_bit = 1U << axis;
         return CNNRT_OK;
     }
-    return unsupported("its result is %s at batch %" PRId64 ", and would be %s at batch %" PRId64,
-                       SHAPE_TEXT(*before), change->from, SHAPE_TEXT(t->shape), change->to);
+    return invalid("its result is %s at batch %" PRId64 ", and would be %s at batch %" PRId64,
+                   SHAPE_TEXT(*before), change->from, SHAPE_TEXT(t->shape), change->to);
 }

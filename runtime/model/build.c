@@ -131,7 +131,8 @@ static cnnrt_status build(const cnnrt_model *model, const shape *shapes, const b
         const model_node *n = &model->nodes[i];
         const cnnrt_status status = lower_node(w, n);
         if (status == CNNRT_OK) continue;
-        if (!change || status == CNNRT_ERR_MEMORY) return model_node_error(status, n);
+        /* The node was valid in the reference, so the batch is what makes it invalid. */
+        if (!change || status != CNNRT_ERR_FORMAT) return model_node_error(status, n);
         return unsupported("%s \"%.200s\" fixes the batch at %" PRId64 ", so it cannot be %" PRId64 ": %s",
                            n->type, n->name, change->from, change->to, cnnrt_last_error());
     }
@@ -146,20 +147,6 @@ static cnnrt_status build(const cnnrt_model *model, const shape *shapes, const b
 static int64_t declared_batch(const model_port *p)
 {
     return p->info.rank > 0 ? p->dims[0] : -1;
-}
-
-static cnnrt_status check_input_shape(const model_port *declared, const shape *s)
-{
-    const cnnrt_tensor_info *info = &declared->info;
-    bool fits = info->rank < 0 || info->rank == s->rank;
-    for (int axis = 1; fits && axis < info->rank; axis++)
-        fits = info->dims[axis] < 0 || info->dims[axis] == s->dims[axis];
-    if (!fits)
-        return set_error(CNNRT_ERR_ARGUMENT, "the model takes %s, not %s", SHAPE_TEXT(*info), SHAPE_TEXT(*s));
-    if (shape_check(s) != CNNRT_OK) return CNNRT_ERR_ARGUMENT;
-    if (shape_elems(s) == 0)
-        return unsupported("%s is empty, and empty tensors are not supported", SHAPE_TEXT(*s));
-    return CNNRT_OK;
 }
 
 /* Builds the reference that batch.h describes, and keeps only its terms. */
@@ -195,8 +182,7 @@ static cnnrt_status build_at_any_batch(const cnnrt_model *model, const shape *sh
     batch_change change = {0};
     for (int i = model->input_count - 1; i >= 0; i--) {
         const model_port *input = &model->inputs[i];
-        const cnnrt_status status = check_input_shape(input, &shapes[i]);
-        if (status != CNNRT_OK) return port_error(status, "input", input);
+        if (shape_check(&shapes[i]) != CNNRT_OK) return port_error(CNNRT_ERR_ARGUMENT, "input", input);
         if (declared_batch(input) > 0 && declared_batch(input) != shapes[i].dims[0])
             change = (batch_change){.from = declared_batch(input), .to = shapes[i].dims[0]};
     }
@@ -226,5 +212,5 @@ cnnrt_status model_build_graph(const cnnrt_model *model, const shape *input_shap
     memset(out, 0, sizeof *out);
     const cnnrt_status status = build_at_any_batch(model, input_shapes, &scratch, out);
     region_release(&scratch);
-    return model_file_error(status, model->path);
+    return status;
 }

@@ -160,7 +160,7 @@ typedef struct model_port {
 } model_port;
 
 struct cnnrt_model {
-    region memory;  /* Owns everything but the two members below. */
+    region memory;  /* Owns everything but the buffers and the cache. */
     void **buffers; /* Weights, each released by free. */
     weight_cache *cache;
     const char *path; /* NULL for a model loaded from memory. */
@@ -193,8 +193,7 @@ cnnrt_status rank_check(int64_t rank);
 /* Refuses a negative size, and more elements than the limit. */
 cnnrt_status shape_check(const shape *s);
 
-/* These put the node or the model's file in front of the last error, and return status. */
+/* Puts the node in front of the last error, and returns status. */
 cnnrt_status model_node_error(cnnrt_status status, const model_node *n);
-cnnrt_status model_file_error(cnnrt_status status, const char *path);
 
 #endif

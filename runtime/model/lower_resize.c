@@ -58,10 +58,10 @@ static cnnrt_status apply_sizes(const int64_t *sizes, const axis_list *axes, asp
 static resize_axis coordinates(coordinate_rule rule, ratio r, double from, double to)
 {
     const resize_axis first_pixel = {0, 0, 1, 0};
-    resize_axis half_pixel = {0.5, r.in, r.out, -0.5};
+    const resize_axis half_pixel = {0.5, r.in, r.out, -0.5};
     switch (rule) {
     case COORDINATES_HALF_PIXEL: break;
-    case COORDINATES_HALF_PIXEL_SYMMETRIC: half_pixel.offset += (from - to * r.in / r.out) / 2; break;
+    case COORDINATES_HALF_PIXEL_SYMMETRIC: return (resize_axis){(1 - to) / 2, r.in, r.out, (from - 1) / 2};
     case COORDINATES_PYTORCH_HALF_PIXEL: return to > 1 ? half_pixel : first_pixel;
     case COORDINATES_ALIGN_CORNERS: return to > 1 ? (resize_axis){0, from - 1, to - 1, 0} : first_pixel;
     case COORDINATES_ASYMMETRIC: return (resize_axis){0, r.in, r.out, 0};

@@ -90,11 +90,6 @@ cnnrt_status model_node_error(cnnrt_status status, const model_node *n)
     return set_error(status, "%s \"%.200s\": %s", n->type, n->name, cnnrt_last_error());
 }
 
-cnnrt_status model_file_error(cnnrt_status status, const char *path)
-{
-    return status != CNNRT_OK && path ? set_error(status, "%.1000s: %s", path, cnnrt_last_error()) : status;
-}
-
 weight_cache *model_weight_cache(const cnnrt_model *model)
 {
     return model->cache;
