@@ -1,0 +1,233 @@
+"""Nodes that must be refused: what the message must match, and a function that adds the node.
+
+The function gets a graph and its 1x4x6x6 input, and returns the graph's output.
+"""
+
+import numpy as np
+from onnx import TensorProto, helper
+
+HUGE = 1 << 62
+
+
+def node(op_type, *constants, **attributes):
+    return lambda g, x: g.op(op_type, x, *constants, **attributes)
+
+
+def on(first, op_type, *constants, **attributes):
+    """A node whose first input is a constant."""
+    return lambda g, _: g.op(op_type, first, *constants, **attributes)
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+def conv(shape=(2, 4, 3, 3), *bias, op_type="Conv", **attributes):
+    return node(op_type, ones(*shape), *bias, **attributes)
+
+
+def with_input(shape, spoil):
+    return lambda g, _: spoil(g, g.input(*shape))
+
+
+def at_batch_3(spoil):
+    def run(g, x):
+        g.feeds[x] = ones(3, 4, 6, 6)
+        return spoil(g, x)
+
+    return run
+
+
+def at_opset(opset, spoil):
+    def run(g, x):
+        g.model.opset_import[0].version = opset
+        return spoil(g, x)
+
+    return run
+
+
+def many_unsupported(g, x):
+    x = g.op("LSTM", g.op("LSTM", x, name="first"), name="second")
+    x = g.op("Resize", x, "", [1.0, 1.0, 2.0, 2.0], mode="cubic", name="up")
+    x = g.op("Conv", x, x, name="dynamic")
+    return g.op("Relu", x, domain="com.example", name="\x1b[2Jcustom")
+
+
+def nested_branches(g, x):
+    inner = helper.make_graph([], "inner", [], [])
+    for _ in range(20):
+        inner = helper.make_graph([helper.make_node("If", [], [], then_branch=inner)], "inner", [], [])
+    return g.op("If", x, then_branch=inner)
+
+
+def hundreds_of_unknown_operators(g, x):
+    for i in range(500):
+        x = g.op(f"Unknown{i}", x)
+    return x
+
+
+def repeated_attribute(g, x):
+    y = g.op("Softmax", x, axis=1)
+    g.graph.node[0].attribute.append(helper.make_attribute("axis", 2))
+    return y
+
+
+def fill_twice(g, _):
+    g.op("ConstantOfShape", [1 << 10])
+    return g.op("ConstantOfShape", [1 << 28])
+
+
+def too_large_at_batch_3(g, x):
+    return g.op("Expand", g.op("Unsqueeze", x, [4]), [1 << 23])
+
+
+UNSUPPORTED = [
+    (
+        r'operators: LSTM \(node "first"\), Resize with mode "cubic" \(node "up"\), '
+        r'Conv with non-constant weight \(node "dynamic"\), com.example.Relu \(node "\?\[2Jcustom"\)$',
+        many_unsupported,
+    ),
+    (r'If \(node "if0"\).*dynamo=False', nested_branches),
+    ("Unknown0 .*Unknown50 .*and more$", hundreds_of_unknown_operators),
+    ("QuantizeLinear .*quantised", node("QuantizeLinear", 0.1)),
+    ("tf_crop_and_resize", node("Resize", coordinate_transformation_mode="tf_crop_and_resize")),
+    ("antialias", node("Resize", "", [1.0, 1.0, 0.5, 0.5], mode="linear", antialias=1)),
+    ("MaxPool with a 3-D window", node("MaxPool", kernel_shape=[1, 1, 1])),
+    ("is 3-D, and only", with_input((1, 4, 3, 3, 3), conv((2, 4, 3, 3, 3)))),
+    ("MaxPool with its output 1 in use", lambda g, x: g.op("MaxPool", x, kernel_shape=[2, 2], outputs=2)[1]),
+    ("BatchNormalization with training_mode", node("BatchNormalization", *[ones(4)] * 4, training_mode=1)),
+    ("Dropout .*training mode", node("Dropout", 0.5, np.bool_(True))),
+    ('Relu with the attribute "slope"', node("Relu", slope=0.1)),
+    ("Cast with the target int8", node("Cast", to=TensorProto.INT8)),
+    ("Cast with the target int64 for data", node("Cast", to=TensorProto.INT64)),
+    ("only constants and shapes can be cast", node("CastLike", [1])),
+    ("Floor with non-constant input", node("Floor")),
+    ("Clip with non-constant min", lambda g, x: g.op("Clip", x, g.input(1))),
+    ('Constant with the attribute "value_string"', lambda g, _: g.op("Constant", value_string="text")),
+    ("Conv .*not supported on a constant input", on(ones(1, 1, 3, 3), "Conv", ones(1, 1, 1, 1))),
+    ("arithmetic on uint8", lambda g, _: g.op("Add", g.feed(np.uint8([1])), np.uint8([1]))),
+    ("must be floating-point", lambda g, _: g.op("Relu", g.feed(np.uint8([1])))),
+    ('output "shape0": it holds integers', node("Shape")),
+    ("1x0x6x6 is empty", node("Slice", [2], [2], [1])),
+    ('Pad with the attribute "paddings"', at_opset(1, node("Pad", paddings=[0] * 8))),
+]
+
+MALFORMED = [
+    (r"input 1 \(weight\) is missing", node("Conv")),
+    (r"input 1 \(input\) is missing", node("Concat", "", axis=1)),
+    ("2 inputs are too many", node("Relu", 1.0)),
+    ("the attribute axis has the wrong type", node("Softmax", axis=1.5)),
+    ("the attribute axis is given twice", repeated_attribute),
+    ("70 attributes are too many", node("Relu", **{f"a{i}": i for i in range(70)})),
+    ("axes is given both", node("Squeeze", [0], axes=[0])),
+    ("Constant .*no value", lambda g, _: g.op("Constant")),
+    ("its shape must hold integers", node("Reshape", [1.0, 144.0])),
+]
+
+WINDOWS = [
+    ('Conv "conv0": strides holds 0', conv(strides=[0, 1])),
+    ("dilations holds -1", conv(dilations=[1, -1])),
+    ("pads holds -1", conv(pads=[0, -1, 0, 0])),
+    ("pads has the wrong number of values, 2", conv(strides=[1, 1], pads=[1, 1])),
+    ("strides over the limit of 32767", conv(strides=[1, 1 << 32])),
+    ("a padding of 65534 is over the limit", conv((2, 4, 5, 1), auto_pad="SAME_UPPER", dilations=[32767, 1])),
+    ("kernel width of 40000 is over the limit", conv((1, 4, 1, 40000))),
+    ("it has pads, but auto_pad is VALID", conv(auto_pad="VALID", pads=[1] * 4)),
+    ('auto_pad "SAME"', conv(auto_pad="SAME")),
+    ("attributes are 1-D", conv(strides=[1])),
+    ("group is 0", conv(group=0)),
+    ("group 3 does not divide 4 input channels", conv(group=3)),
+    ("group 2 does not divide 3 output channels", conv((3, 2, 1, 1), group=2)),
+    ("takes 3 channels, but its input is 1x4x6x6", conv((2, 3, 1, 1))),
+    ("takes 2 channels", conv(op_type="ConvTranspose")),
+    ("its weight, 2x4x3, does not suit", conv((2, 4, 3))),
+    ("its weight, 0x4x3x3, does not suit", conv((0, 4, 3, 3))),
+    ("its bias is 3, but it has 2", conv((2, 4, 3, 3), ones(3))),
+    ("kernel_shape gives a height of 5", conv(kernel_shape=[5, 3])),
+    ("window spans 7, but the input's padded width is only 6", conv(dilations=[1, 3])),
+    ("pads leave nothing", conv((4, 1, 1, 1), op_type="ConvTranspose", pads=[3] * 4)),
+    (
+        "side of the map .* over the limit",
+        with_input((1, 1, 20000), conv((1, 1, 1), op_type="ConvTranspose", strides=[30000])),
+    ),
+    ("no spatial axis", with_input((2, 4), conv((2, 4)))),
+    ("no spatial axis", with_input((2, 4), node("GlobalAveragePool"))),
+    ("no kernel_shape", node("MaxPool")),
+    ("pads of 2 hold a whole window", node("AveragePool", kernel_shape=[2, 2], pads=[2, 0, 0, 0])),
+    ("LRN .*size is 0", node("LRN")),
+]
+
+ARITHMETIC = [
+    ("1x4x6x6 and 5 do not broadcast", node("Add", ones(5))),
+    ("mixes integers", node("Add", [1])),
+    ("does not fit into 1x4x6x6 at axis 3", at_opset(6, node("Add", ones(6, 6), broadcast=1, axis=3))),
+    ("its slope, 2x1x1x1, does not broadcast", node("PRelu", ones(2, 1, 1, 1))),
+    ("its max is 2, not one number", node("Clip", 0.0, ones(2))),
+    ("input 3 is 5, .* needs 4", node("BatchNormalization", ones(4), ones(4), ones(5), ones(4))),
+    ("no channel axis", with_input((4,), node("BatchNormalization", *[ones(4)] * 4))),
+    ("its scale, 5, does not broadcast", node("LayerNormalization", ones(5))),
+    ("cannot multiply 1x4x6x6 by 5x2", node("MatMul", ones(5, 2))),
+    ("cannot multiply by a scalar", node("MatMul", 2.0)),
+    ("must be matrices", node("Gemm", ones(6, 2))),
+    ("C, 3, does not broadcast", with_input((3, 4), node("Gemm", ones(4, 2), ones(3)))),
+    ("axis 4 is outside a tensor of rank 4", node("Softmax", axis=4)),
+    ("axis 3 is listed twice", node("ReduceMean", [3, -1])),
+    ("divides the integer 1 by zero", on([1], "Div", [0])),
+    ("overflows 64 bits", on([HUGE], "Mul", [2])),
+    ("overflows 64 bits", on([-2 * HUGE], "Div", [-1])),
+    ("nan does not fit an integer", on([np.nan], "Cast", to=TensorProto.INT64)),
+    ("ReduceMean .*empty tensors", on(ones(0, 2), "ReduceMean")),
+]
+
+LAYOUT = [
+    ("cannot reshape 1x4x6x6 to 1x100", node("Reshape", [1, 100])),
+    (r"cannot reshape 1x4x6x6 to 5x\?", node("Reshape", [5, -1])),
+    ("cannot reshape 1x4x6x6 to 0x144", node("Reshape", [0, 144], allowzero=1)),
+    ("more than one -1", node("Reshape", [-1, -1])),
+    ("negative size -2", node("Reshape", [-2, -72])),
+    ("copies axis 4", node("Reshape", [0] * 5)),
+    ("rank 9 is over the limit of 8", node("Reshape", [1] * 8 + [144])),
+    ("rank 9 is over the limit of 8", node("Unsqueeze", [0, 1, 2, 3, 4])),
+    ("rank 9 is over the limit of 8", node("Gather", np.zeros([1] * 6, np.int64))),
+    ("over the limit of 2147483647 elements", node("Reshape", [HUGE, 4, -1])),
+    ("over the limit of 2147483647 elements", node("Expand", [1 << 30, 1, 1, 1])),
+    ("constants that the model computes are over the limit of 1073741824 bytes", fill_twice),
+    ("cannot squeeze axis 1", node("Squeeze", [1])),
+    ("perm has 2 axes", node("Transpose", perm=[1, 0])),
+    ("axis 1 is listed twice", node("Transpose", perm=[0, 1, 1, 2])),
+    ("Concat .*no axis", node("Concat")),
+    ("cannot join 1x4x6x6 and 1x4x5x6 along axis 1", node("Concat", ones(1, 4, 5, 6), axis=1)),
+    ("split does not add up to 4", lambda g, x: g.op("Split", x, [1, 2], axis=1, outputs=2)[0]),
+    ("split has 2 sizes for 1 outputs", node("Split", [2, 2], axis=1)),
+    ("num_outputs is 2", node("Split", num_outputs=2)),
+    ("step on axis 1 is 0", node("Slice", [0], [2], [1], [0])),
+    ("differ in length", node("Slice", [0, 0], [1])),
+    ("index -5 is outside axis 1", node("Gather", [0, -5], axis=1)),
+    ("3 pads for 4 axes", node("Pad", [1, 1, 1])),
+    ("cannot reflect 6 elements", node("Pad", [6, 0], "", [2], mode="reflect")),
+    ("remove all of axis 2", node("Pad", [-3, -3], "", [2])),
+    ("a pad of .* is over the limit", node("Pad", [HUGE, HUGE], "", [2])),
+    ("either scales or sizes", node("Resize")),
+    ("either scales or sizes", node("Resize", "", ones(4), [1, 4, 6, 6])),
+    ("2 scales or sizes for 4 axes", node("Resize", "", [2.0, 2.0])),
+    ("scale on axis 3 is nan", node("Resize", "", [1.0, 1.0, 1.0, np.nan])),
+    ("size on axis 2 is -1", node("Resize", "", "", [1, 4, -1, 6])),
+]
+
+FIXED_BATCH = [
+    ('Concat "concat0" fixes the batch at 1, so it cannot be 3', at_batch_3(node("Concat", ones(1, 1, 6, 6), axis=1))),
+    ("Concat .*fixes the batch at 1", at_batch_3(lambda g, x: g.op("Concat", x, x, axis=0))),
+    ("Softmax .*fixes the batch at 1", at_batch_3(node("Softmax", axis=0))),
+    ("Softmax .*fixes the batch at 1", at_batch_3(lambda g, x: g.op("Softmax", g.op("Reshape", x, [-1])))),
+    ("ReduceMean .*fixes the batch at 1", at_batch_3(node("ReduceMean"))),
+    ("Slice .*fixes the batch at 1", at_batch_3(node("Slice", [0], [1]))),
+    ("Gather .*fixes the batch at 1", at_batch_3(node("Gather", 0))),
+    ("Squeeze .*fixes the batch at 1", at_batch_3(node("Squeeze"))),
+    ("Resize .*fixes the batch at 1", at_batch_3(node("Resize", "", [2.0, 1.0, 1.0, 1.0]))),
+    ("Pad .*fixes the batch at 1", at_batch_3(node("Pad", [1, 0], "", [0]))),
+    ("LRN .*fixes the batch at 1", at_batch_3(lambda g, x: g.op("LRN", g.op("Transpose", x), size=3))),
+    ('Expand "expand1": the size 3x4x6x6x8388608 is over the limit', at_batch_3(too_large_at_batch_3)),
+    ('output "transpose0": it fixes the batch at 1', at_batch_3(node("Transpose"))),
+]
+
+REFUSALS = UNSUPPORTED + MALFORMED + WINDOWS + ARITHMETIC + LAYOUT + FIXED_BATCH

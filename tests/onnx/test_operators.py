@@ -1,0 +1,72 @@
+#!/usr/bin/env python3
+"""Runs every form of every operator through infer, and compares with ONNX Runtime or NumPy.
+
+A case is one model with an output for each form, because a process takes long to start on a GPU.
+"""
+
+import functools
+import sys
+
+import cases_files
+import cases_layout
+import cases_maps
+import cases_math
+import numpy as np
+import onnx
+import onnxruntime
+from harness import parse_arguments, require_device, run_infer, run_tests
+
+CASES = cases_maps.cases | cases_math.cases | cases_layout.cases | cases_files.cases
+TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 8e-2}  # Of the largest expected value.
+
+
+def expected_outputs(g):
+    if g.expected:
+        return [g.expected[output.name] for output in g.graph.output]
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(g.model.SerializeToString(), options, ["CPUExecutionProvider"])
+    if not g.one_sample_at_a_time:
+        return session.run(None, g.feeds)
+    samples = [
+        session.run(None, {name: x[i % len(x)][None] for name, x in g.feeds.items()}) for i in range(len(g.feeds["x0"]))
+    ]
+    return [np.concatenate(parts) for parts in zip(*samples, strict=True)]
+
+
+def describe(g, name):
+    return next((onnx.printer.to_text(node).strip() for node in g.graph.node if name in node.output), name)
+
+
+def check_case(args, build, precision):
+    g = build()
+    done, outputs = run_infer([args.infer, "--device", args.device, "--precision", precision], g)
+    if done.returncode != 0:
+        return [f"exit {done.returncode}: {done.stderr.strip()}"]
+    faults = []
+    for port, got, want in zip(g.graph.output, outputs, expected_outputs(g), strict=True):
+        is_half = port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+        if got.shape != want.shape or got.dtype != (np.float16 if is_half else np.float32):
+            faults.append(f"{describe(g, port.name)}: {got.dtype} {got.shape}, not {want.shape}")
+            continue
+        error, largest = np.abs(np.float64(got) - want).max(), np.abs(want).max()
+        if not error <= (TOLERANCES[precision] + is_half * np.finfo(np.float16).eps) * largest:
+            faults.append(f"{describe(g, port.name)}: off by {error:.3g} of {largest:.3g}")
+    return faults
+
+
+def main():
+    args = parse_arguments(__doc__)
+    require_device(args)
+    tests = {
+        f"{name} {precision}": functools.partial(check_case, args, build, precision)
+        for precision in args.precisions.split(",")
+        for name, build in CASES.items()
+    }
+    return run_tests(args, tests)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
