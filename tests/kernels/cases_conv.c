@@ -128,6 +128,8 @@ static const conv_row products[] = {
     {{4, 24, 1, 1}, 200, POINT, .x = SLICE, .y = SLICE, .act = {.kind = ACT_SIGMOID}},
     {{5, 72, 1, 1}, 24, POINT, .residual = IN_PLACE, .act = RELU},
     {{1, 77, 2, 3}, 13, POINT, .x = ODD_SLICE, .y = ODD_SLICE},
+    {{1, 96, 1, 50}, 40, POINT, .x = SLICE, .y = SLICE, .act = {.kind = ACT_GELU}},
+    {{1, 20, 1, 131}, 21, POINT, .x = GAPLESS, .y = ODD_SLICE},
     {{7, 1280, 1, 1}, 40, POINT, .residual = APART},
     {{8, 1024, 1, 1}, 104, POINT, TO_FP32},
     {{9, 512, 1, 1}, 1000, POINT, TO_FP32},
@@ -166,6 +168,8 @@ static const conv_row grouped[] = {
     {{2, 96, 7, 8}, 96, SAME(3, 1), .groups = 3, .act = RELU},
     {{1, 128, 9, 9}, 128, SAME(3, 2), .groups = 4},
     {{2, 64, 8, 8}, 128, POINT, .groups = 4},
+    {{2, 64, 5, 6}, 64, SAME(3, 1), .groups = 4, TO_FP32},
+    {{2, 24, 5, 6}, 24, SAME(3, 1), .groups = 24, TO_FP32},
     {{2, 64, 9, 9}, 64, SAME(3, 1), .groups = 8, .act = RELU, .nan = true},
 };
 
