@@ -35,10 +35,8 @@ template <class T> struct quad {
         const float2 low = unpack_pair<T>(bits.x), high = unpack_pair<T>(bits.y);
         return {low.x, low.y, high.x, high.y};
     }
-    __device__ static void store(float4 x, T *to)
-    {
-        *(uint2 *)to = {pack_pair<T>(x.x, x.y), pack_pair<T>(x.z, x.w)};
-    }
+    __device__ static quad of(float4 x) { return {{pack_pair<T>(x.x, x.y), pack_pair<T>(x.z, x.w)}}; }
+    __device__ void store(T *to) const { *(uint2 *)to = bits; }
 };
 
 template <> struct quad<float> {
@@ -46,10 +44,11 @@ template <> struct quad<float> {
 
     __device__ void load(const float *from) { bits = *(const float4 *)from; }
     __device__ float4 values() const { return bits; }
-    __device__ static void store(float4 x, float *to) { *(float4 *)to = x; }
+    __device__ static quad of(float4 x) { return {x}; }
+    __device__ void store(float *to) const { *(float4 *)to = bits; }
 };
 
-__device__ void multiply_add(float4 x, float4 w, float4 &sum)
+__device__ inline void multiply_add(float4 x, float4 w, float4 &sum)
 {
     sum = {fmaf(x.x, w.x, sum.x), fmaf(x.y, w.y, sum.y), fmaf(x.z, w.z, sum.z), fmaf(x.w, w.w, sum.w)};
 }
@@ -64,7 +63,7 @@ __device__ __noinline__ void finish_pixel(float4 y, const T *residual, activatio
         multiply_add(addend.values(), {1, 1, 1, 1}, y);
     }
     y = activate_four(act, y);
-    if (channels >= CHANNELS) return quad<T>::store(y, to);
+    if (channels >= CHANNELS) return quad<T>::of(y).store(to);
     to[0] = T(y.x);
     if (channels > 1) to[1] = T(y.y);
     if (channels > 2) to[2] = T(y.z);
@@ -88,7 +87,14 @@ template <class T, int ROWS, int COLUMNS> struct output_tile {
         const float4 biases = {bias(0), bias(1), bias(2), bias(3)};
 #pragma unroll
         for (int i = 0; i < ROWS * COLUMNS; i++) sums[i / COLUMNS][i % COLUMNS] = biases;
+    }
+
+    /* Waits for the previous kernel, and returns whether this thread has outputs. */
+    __device__ bool begin() const
+    {
         compute_now(from), compute_now(to);
+        wait_for_previous_kernel();
+        return job.tiles.has_work();
     }
 
     __device__ float4 weight(int tap) const
@@ -96,14 +102,15 @@ template <class T, int ROWS, int COLUMNS> struct output_tile {
         return job.weights[tap * job.tap_stride + (int)((unsigned)at.channel / CHANNELS)];
     }
 
-    /* Relative to the first window, and zeros outside the image. */
-    __device__ quad<T> input(int y, int x) const
+    /* From (y, x) of the first window on. Those outside the image stay zeros. */
+    template <int INPUT_ROWS, int INPUT_COLUMNS>
+    __device__ void load(int y, int x, quad<T> (&inputs)[INPUT_ROWS][INPUT_COLUMNS]) const
     {
-        quad<T> pixel;
-        const T *row = job.input.at<T>(from + y * job.from.row_pitch);
-        if (is_within(top + y, job.from.height) & is_within(left + x, job.from.width))
-            pixel.load(row + x * job.from.pitch);
-        return pixel;
+        const char *corner =
+            (const char *)job.input.at<T>(from) + y * job.from.row_bytes + x * job.from.pixel_bytes;
+        job.from.for_each_in_patch<INPUT_ROWS, INPUT_COLUMNS>(
+            corner, top + y, left + x,
+            [&](int row, int column, const char *pixel) { inputs[row][column].load((const T *)pixel); });
     }
 
     /* Adds one row of inputs, times one row of the filter, to one row of outputs. */
@@ -120,25 +127,23 @@ template <class T, int ROWS, int COLUMNS> struct output_tile {
 
     template <class Visit> __device__ void for_each_output(Visit visit) const
     {
-#pragma unroll
-        for (int i = 0; i < ROWS * COLUMNS; i++) {
-            const int y = i / COLUMNS, x = i % COLUMNS;
-            if ((y == 0 || at.y + y < job.to.height) & (x == 0 || at.x + x < job.to.width))
-                visit(y, x, job.output.at<T>(to + y * job.to.row_pitch) + x * job.to.pitch);
-        }
+        job.to.for_each_in_patch<ROWS, COLUMNS>((char *)job.output.at<T>(to), at.y, at.x,
+                                                [&](int y, int x, char *pixel) { visit(y, x, (T *)pixel); });
     }
 
     __device__ void store() const
     {
         const int channels = job.to.channels - at.channel;
         if (activation_is_clip(job.act) && !job.residual.base && channels >= CHANNELS) {
-            const float low = job.act.alpha, high = job.act.beta;
-            for_each_output([&](int y, int x, T *pixel) {
-                const float4 v = sums[y][x];
-                quad<T>::store(
-                    {clip(v.x, low, high), clip(v.y, low, high), clip(v.z, low, high), clip(v.w, low, high)},
-                    pixel);
-            });
+            quad<T> results[ROWS][COLUMNS];
+#pragma unroll
+            for (int i = 0; i < ROWS * COLUMNS; i++) {
+                const float4 y = sums[i / COLUMNS][i % COLUMNS];
+                const auto limit = [&](float v) { return clip(v, job.act.alpha, job.act.beta); };
+                results[i / COLUMNS][i % COLUMNS] =
+                    quad<T>::of({limit(y.x), limit(y.y), limit(y.z), limit(y.w)});
+            }
+            for_each_output([&](int y, int x, T *pixel) { results[y][x].store(pixel); });
             return;
         }
         const pixel_map &map = job.residual_map;
@@ -163,14 +168,10 @@ __global__ void __launch_bounds__(DEPTHWISE_THREADS, sizeof(T) == 2 ? 4 : 3)
 #pragma unroll
     for (int tap = 0; tap < SIZE * SIZE; tap++) weights[tap / SIZE][tap % SIZE] = tile.weight(tap);
 
-    wait_for_previous_kernel();
-    if (!job.tiles.has_work()) return;
+    if (!tile.begin()) return;
     quad<T> inputs[INPUT_ROWS][INPUT_COLUMNS];
-#pragma unroll
-    for (int y = 0; y < INPUT_ROWS; y++) {
-#pragma unroll
-        for (int x = 0; x < INPUT_COLUMNS; x++) inputs[y][x] = tile.input(y, x);
-    }
+    tile.load(0, 0, inputs);
+    issue_loads_now();
 #pragma unroll
     for (int y = 0; y < INPUT_ROWS; y++) {
 #pragma unroll
@@ -183,7 +184,7 @@ __global__ void __launch_bounds__(DEPTHWISE_THREADS, sizeof(T) == 2 ? 4 : 3)
 
 /* A filter too large for registers goes by a row at a time, while the next row is in flight. */
 template <class T, int SIZE, int STRIDE, int COLUMNS>
-__global__ void __launch_bounds__(DEPTHWISE_THREADS, 3)
+__global__ void __launch_bounds__(DEPTHWISE_THREADS, sizeof(T) == 2 ? 3 : 2)
     depthwise_by_rows(const __grid_constant__ depthwise_job job)
 {
     constexpr int INPUT_COLUMNS = (COLUMNS - 1) * STRIDE + SIZE;
@@ -191,7 +192,7 @@ __global__ void __launch_bounds__(DEPTHWISE_THREADS, 3)
     output_tile<T, 1, COLUMNS> tile(job);
     struct {
         float4 weights[SIZE];
-        quad<T> inputs[INPUT_COLUMNS];
+        quad<T> inputs[1][INPUT_COLUMNS];
     } next;
     const auto load_weights = [&](int r) {
 #pragma unroll
@@ -199,18 +200,19 @@ __global__ void __launch_bounds__(DEPTHWISE_THREADS, 3)
     };
     const auto load_inputs = [&](int r) {
 #pragma unroll
-        for (int x = 0; x < INPUT_COLUMNS; x++) next.inputs[x] = tile.input(r * job.window.dilation[0], x);
+        for (quad<T> &input : next.inputs[0]) input = {};
+        tile.load(r * job.window.dilation[0], 0, next.inputs);
     };
     load_weights(0);
 
-    wait_for_previous_kernel();
-    if (!job.tiles.has_work()) return;
+    if (!tile.begin()) return;
     load_inputs(0);
 #pragma unroll 1
     for (int r = 1; r <= job.window.size[0]; r++) {
         const auto row = next;
         if (r < job.window.size[0]) load_weights(r), load_inputs(r);
-        tile.template add_row<STRIDE>(row.inputs, row.weights, 0);
+        issue_loads_now();
+        tile.template add_row<STRIDE>(row.inputs[0], row.weights, 0);
     }
     tile.store();
 }
@@ -224,8 +226,7 @@ __global__ void __launch_bounds__(DEPTHWISE_THREADS)
     start_next_kernel();
     const window &w = job.window;
     output_tile<T, 1, 1> tile(job);
-    wait_for_previous_kernel();
-    if (!job.tiles.has_work()) return;
+    if (!tile.begin()) return;
 #pragma unroll 1
     for (int r = 0; r < w.size[0]; r++) {
 #pragma unroll 1
@@ -236,7 +237,9 @@ __global__ void __launch_bounds__(DEPTHWISE_THREADS)
             for (int i = 0; i < LOOP_TAPS; i++) {
                 if (first + i >= w.size[1]) break;
                 weights[i] = tile.weight(r * w.size[1] + first + i);
-                inputs[i] = tile.input(r * w.dilation[0], (first + i) * w.dilation[1]);
+                quad<T> input[1][1];
+                tile.load(r * w.dilation[0], (first + i) * w.dilation[1], input);
+                inputs[i] = input[0][0];
             }
             tile.template add_row<1>(inputs, weights, 0);
         }
@@ -249,6 +252,7 @@ constexpr struct depthwise_variant {
     int size, stride, rows, columns;
 
     constexpr bool is_unrolled() const { return size == 3; }
+    constexpr bool fits_registers(int elem_bytes) const { return elem_bytes == 2 || rows * columns <= 8; }
 } VARIANTS[] = {{0, 0, 1, 1}, {3, 0, 1, 1}, {3, 1, 2, 2}, {3, 1, 4, 2}, {3, 1, 7, 2},
                 {3, 2, 2, 2}, {5, 1, 1, 4}, {5, 2, 1, 4}, {7, 1, 1, 4}, {7, 2, 1, 2}};
 
@@ -257,6 +261,8 @@ template <class T, int VARIANT = COUNT_OF(VARIANTS) - 1> auto kernel_of(int vari
     constexpr depthwise_variant v = VARIANTS[VARIANT];
     if constexpr (v.size == 0) {
         return &depthwise_any_window<T>;
+    } else if constexpr (!v.fits_registers(sizeof(T))) {
+        return kernel_of<T, VARIANT - 1>(variant);
     } else {
         if (variant != VARIANT) return kernel_of<T, VARIANT - 1>(variant);
         if constexpr (v.is_unrolled())
@@ -266,8 +272,10 @@ template <class T, int VARIANT = COUNT_OF(VARIANTS) - 1> auto kernel_of(int vari
     }
 }
 
-bool supports(const window &w, const depthwise_variant &v)
+bool supports(const problem *p, const depthwise_variant &v)
 {
+    const window &w = p->params.conv.window;
+    if (!v.fits_registers(elem_bytes(p->output.type))) return false;
     const auto fits = [&](int axis) {
         return w.size[axis] == v.size && w.dilation[axis] == 1 &&
                (v.stride == 0 || w.stride[axis] == v.stride);
@@ -313,7 +321,7 @@ int configure(const problem *p, const device_desc *device, kernel_config *config
     int count = 0;
     for (int variant = COUNT_OF(VARIANTS) - 1; variant >= 0; variant--) {
         const depthwise_variant &v = VARIANTS[variant];
-        if (!supports(p->params.conv.window, v) || (v.size == 0 && count > 0)) continue;
+        if (!supports(p, v) || (v.size == 0 && count > 0)) continue;
         kernel_config *config = &configs[count++];
         config->choice[0] = variant;
         config->cost = cost_of(p, device, v);
@@ -347,18 +355,19 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
 {
     const int variant = config->choice[0];
     const activation act = p->params.conv.activation;
-    const depthwise_job job = {tiles_of(p, VARIANTS[variant]),
-                               pixel_map(&p->inputs[CONV_INPUT]),
-                               pixel_map(&p->output),
-                               pixel_map(&p->inputs[CONV_RESIDUAL]),
-                               p->params.conv.window,
-                               activation_is_clip(act) ? activation_clip_part(act) : act,
-                               (int)ceil_div(p->output.dims[AXIS_C], CHANNELS),
-                               (const float4 *)args->packed,
-                               (const float *)args->inputs[CONV_BIAS],
-                               input_of(p, args, CONV_INPUT),
-                               input_of(p, args, CONV_RESIDUAL),
-                               output_of(p, args)};
+    depthwise_job job = {tiles_of(p, VARIANTS[variant]),
+                         pixel_map(&p->inputs[CONV_INPUT]),
+                         pixel_map(&p->output),
+                         pixel_map(&p->inputs[CONV_RESIDUAL]),
+                         p->params.conv.window,
+                         activation_is_clip(act) ? activation_clip_part(act) : act,
+                         (int)ceil_div(p->output.dims[AXIS_C], CHANNELS),
+                         (const float4 *)args->packed,
+                         (const float *)args->inputs[CONV_BIAS],
+                         input_of(p, args, CONV_INPUT),
+                         input_of(p, args, CONV_RESIDUAL),
+                         output_of(p, args)};
+    job.tiles.backwards = args->backwards;
     const auto kernel =
         with_elem_type(p->output.type, [&](auto zero) { return kernel_of<decltype(zero)>(variant); });
     return launch_kernel(kernel, shape_for(job.tiles.threads, DEPTHWISE_THREADS), args, job);

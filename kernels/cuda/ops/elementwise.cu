@@ -17,15 +17,16 @@ struct elementwise_job {
     loop_nest<TENSORS> nest;
     int threads;
     int whole_packets; /* Of a run of level 0. With no streams, each element after them gets a thread. */
-    /* A thread's rows lie row_span apart on row_level, whose size was row_count. */
-    int row_level, row_span, row_count;
+    bool backwards;
+    /* A thread's rows lie 2^row_bits apart on row_level, whose size was row_count. */
+    int row_level, row_bits, row_count;
     int64_t row_strides[TENSORS];
     elementwise_params params;
     source inputs[INPUTS];
     destination output;
 };
 
-__device__ __noinline__ float divide_or_raise(elementwise_kind kind, float a, float b)
+static __device__ __noinline__ float divide_or_raise(elementwise_kind kind, float a, float b)
 {
     return kind == EW_DIV ? a / b : powf(a, b);
 }
@@ -51,10 +52,10 @@ __device__ void combine(elementwise_kind kind, float (&a)[WIDTH], const float (&
 }
 
 template <class T, int STREAMS>
-__device__ void make_rows(const elementwise_job &job, const int64_t (&offsets)[TENSORS], int first_row)
+__device__ void make_rows(const elementwise_job &job, const int64_t (&offsets)[TENSORS], int rows_left)
 {
     constexpr int OWN_ROWS = STREAMS ? ROWS : 1;
-    const auto exists = [&](int row) { return row == 0 || row * job.row_span < job.row_count - first_row; };
+    const auto exists = [&](int row) { return row == 0 || row << job.row_bits < rows_left; };
     const auto repeats = [&](int i) { return job.nest.strides[0][1 + i] == 0; };
     packet<T> streamed[OWN_ROWS][INPUTS] = {};
     mixed_packet<T> held[INPUTS] = {};
@@ -90,23 +91,30 @@ template <class T, int STREAMS>
 __global__ void __launch_bounds__(BLOCK_THREADS) elementwise(const __grid_constant__ elementwise_job job)
 {
     start_next_kernel();
-    const unsigned thread = thread_in_grid();
+    const unsigned thread = thread_in_grid(job.backwards);
     int64_t offsets[TENSORS] = {};
     job.nest.add_offsets((int)thread, offsets);
     int outer = (int)thread;
     const int slot = job.nest.sizes[0].take(outer);
-    const int first_row = job.row_level == 0 ? slot : job.nest.sizes[1].take(outer);
+    int rows_left = 1;
+    if constexpr (STREAMS > 0) {
+        const int position = job.row_level == 0 ? slot : job.nest.sizes[1].take(outer);
+        const int skipped = (position >> job.row_bits) * (ROWS - 1); /* The other rows of earlier threads. */
+        rows_left = job.row_count - position - (skipped << job.row_bits);
+#pragma unroll
+        for (int i = 0; i < TENSORS; i++) offsets[i] += skipped * job.row_strides[i];
+    }
     /* Level 0 counts slots but has the strides of elements, and a whole packet is more than one. */
     job.nest.add_level(0, min(slot, job.whole_packets) * (PACKET_WIDTH<T> - 1), offsets);
 #pragma unroll
-    for (int64_t &offset : offsets) compute_now(offset);
+    for (int64_t offset : offsets) compute_now(offset);
 
     wait_for_previous_kernel();
-    if (thread >= (unsigned)job.threads) return;
+    if (thread >= (unsigned)job.threads || rows_left <= 0) return;
     if (STREAMS == 0 && slot >= job.whole_packets)
-        make_rows<scalar, 0>(job, offsets, 0);
+        make_rows<scalar, 0>(job, offsets, rows_left);
     else
-        make_rows<T, STREAMS>(job, offsets, first_row);
+        make_rows<T, STREAMS>(job, offsets, rows_left);
 }
 
 loop_nest<TENSORS> nest_of(const problem *p)
@@ -152,10 +160,11 @@ elementwise_job job_of(const problem *p, bool vectors, int streams)
     if (streams > 0) {
         const int level = job.row_level = nest.levels > 1;
         job.row_count = nest.size(level);
-        job.row_span = (int)ceil_div(job.row_count, ROWS);
-        nest.sizes[level] = divisor(job.row_span);
+        /* Neighbouring threads must still read neighbouring memory. */
+        job.row_bits = (level == 0 || nest.size(0) < 8) && job.row_count >= ROWS * 32 ? 5 : 0;
+        nest.sizes[level] = divisor(ceil_div(job.row_count, ROWS << job.row_bits) << job.row_bits);
         for (int i = 0; i < TENSORS; i++)
-            job.row_strides[i] = nest.strides[level][i] * job.row_span * (level == 0 ? width : 1);
+            job.row_strides[i] = nest.strides[level][i] * (1 << job.row_bits) * (level == 0 ? width : 1);
     }
     job.threads = nest.count();
     job.params = p->params.elementwise;
@@ -198,6 +207,7 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
     elementwise_job job = job_of(p, vectors, streams);
     for (int i = 0; i < INPUTS; i++) job.inputs[i] = input_of(p, args, i);
     job.output = output_of(p, args);
+    job.backwards = args->backwards;
     const auto for_vectors = [&](auto zero) {
         using T = decltype(zero);
         return streams == 0 ? elementwise<T, 0> : streams == 1 ? elementwise<T, 1> : elementwise<T, 2>;

@@ -34,30 +34,30 @@ struct gemv_job {
 
 /* The blocks of a cluster differ in blockIdx.y. No job has more than one slice on older GPUs. */
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
-__device__ void announce_block()
+__device__ inline void announce_block()
 {
     __cluster_barrier_arrive_relaxed();
 }
 
 /* Waits until the cluster's first block has started, and so has shared memory. */
-__device__ float *in_first_block(float *shared)
+__device__ inline float *in_first_block(float *shared)
 {
     __cluster_barrier_wait();
     return (float *)__cluster_map_shared_rank(shared, 0);
 }
 
-__device__ void sync_cluster()
+__device__ inline void sync_cluster()
 {
     __cluster_barrier_arrive();
     __cluster_barrier_wait();
 }
 #else
-__device__ void announce_block() {}
-__device__ float *in_first_block(float *shared)
+__device__ inline void announce_block() {}
+__device__ inline float *in_first_block(float *shared)
 {
     return shared;
 }
-__device__ void sync_cluster() {}
+__device__ inline void sync_cluster() {}
 #endif
 
 bool has_clusters(const device_desc *device)
@@ -90,7 +90,8 @@ template <class T> __device__ void stage_row(const gemv_job &job, int row, int b
 }
 
 template <class T, int ROWS, bool STAGED>
-__global__ void __launch_bounds__(BLOCK_THREADS) gemv(const __grid_constant__ gemv_job job)
+__global__ void __launch_bounds__(BLOCK_THREADS, ROWS == 1 && !STAGED ? 4 : 2)
+    gemv(const __grid_constant__ gemv_job job)
 {
     constexpr int WIDTH = PACKET_WIDTH<T>;
     __shared__ elem_vector<float, WIDTH> staged[STAGED ? MAX_STAGED_DEPTH / WIDTH : 1];
@@ -131,17 +132,18 @@ __global__ void __launch_bounds__(BLOCK_THREADS) gemv(const __grid_constant__ ge
 
     float sums[ROWS * OUTPUTS] = {};
     while (first < end) {
-        packet<T> inputs[STEPS][ROWS];
+        packet<T> inputs[STEPS][ROWS] = {};
 #pragma unroll
         for (int i = 0; i < (STAGED ? 0 : STEPS * ROWS); i++) {
-            const int step = i / ROWS, row = min(first_row + i % ROWS, job.rows - 1);
-            inputs[step][i % ROWS].load(job.input,
-                                        row * job.input_pitch + min(first + step * members, end - 1) * WIDTH);
+            const int index = first + i / ROWS * members, row = min(first_row + i % ROWS, job.rows - 1);
+            if (index < end)
+                inputs[i / ROWS][i % ROWS].load(job.input, row * job.input_pitch + index * WIDTH);
         }
+        if (!STAGED) issue_loads_now();
 #pragma unroll
         for (int step = 0; step < STEPS; step++) {
             const int index = first + step * members;
-            if (index >= end) break;
+            if (STAGED && index >= end) break;
 #pragma unroll
             for (int row = 0; row < ROWS; row++) {
                 float x[WIDTH], w[WIDTH];

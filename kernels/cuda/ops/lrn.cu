@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS) lrn_vectors(const __grid_consta
     start_next_kernel();
     int pixel = (int)thread_in_grid();
     const int channel = job.packets.take(pixel) * WIDTH, room = job.channels - channel;
-    int64_t from = pixel * job.input_pitch + channel, to = pixel * job.output_pitch + channel;
+    const int64_t from = pixel * job.input_pitch + channel, to = pixel * job.output_pitch + channel;
     compute_now(from), compute_now(to);
 
     wait_for_previous_kernel();

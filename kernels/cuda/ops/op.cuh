@@ -27,9 +27,9 @@ inline launch_shape shape_for(int64_t threads, int block_threads = BLOCK_THREADS
 }
 
 /* Unsigned, because the last block may reach past the largest int. */
-__device__ inline unsigned thread_in_grid()
+__device__ inline unsigned thread_in_grid(bool backwards = false)
 {
-    return blockIdx.x * blockDim.x + threadIdx.x;
+    return (backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x) * blockDim.x + threadIdx.x;
 }
 
 /* Whether 0 <= position < size. */
@@ -38,14 +38,22 @@ __device__ inline bool is_within(int position, int size)
     return (unsigned)position < (unsigned)size;
 }
 
-/* Makes the compiler finish a value here. It would otherwise move arithmetic to its first use, after
- * wait_for_previous_kernel, where the time is no longer free. */
-__device__ inline void compute_now(int64_t &value)
+/* Makes the assembler finish an offset here, by a test that no offset fails. It would otherwise move the
+ * arithmetic to after wait_for_previous_kernel, where the time is no longer free. */
+__device__ inline void compute_now(int64_t offset)
+{
+    if (offset == INT64_MIN) __trap();
+}
+
+/* Follows a batch of loads. To save registers, the assembler would otherwise use the first few before it
+ * issues the rest, and so wait for memory several times over. It does not move them across a branch, and this
+ * one is never taken, since no grid here has a third dimension. */
+__device__ inline void issue_loads_now()
 {
 #ifdef __CUDA_ARCH__
-    asm volatile("" : "+l"(value));
-#else
-    (void)value;
+    unsigned depth;
+    asm volatile("mov.u32 %0, %%nctaid.z;" : "=r"(depth)::"memory");
+    if (depth > 1) __trap();
 #endif
 }
 

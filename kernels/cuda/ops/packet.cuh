@@ -194,12 +194,13 @@ template <> struct mixed_packet<scalar> {
 /* Out of line, so that an unrolled epilogue holds one copy of the long activations. */
 [[maybe_unused]] static __device__ __noinline__ float4 activate_four(activation act, float4 x)
 {
-    const auto each = [&](activation_kind kind) {
-        const activation known = {kind, act.alpha, act.beta};
-        return float4{activate(known, x.x), activate(known, x.y), activate(known, x.z), activate(known, x.w)};
+    const auto each = [&](auto function) {
+        return float4{function(x.x), function(x.y), function(x.z), function(x.w)};
     };
-    if (act.kind == ACT_SILU) return each(ACT_SILU);
-    if (act.kind == ACT_HARD_SWISH) return each(ACT_HARD_SWISH);
+    /* The two that whole networks are made of. */
+    if (act.kind == ACT_SILU) return each([](float v) { return __fdividef(v, 1 + __expf(-v)); });
+    if (act.kind == ACT_HARD_SWISH)
+        return each([&](float v) { return activate({ACT_HARD_SWISH, act.alpha, act.beta}, v); });
 #pragma unroll 1
     for (int i = 0; i < 4; i++) x = {x.y, x.z, x.w, activate(act, x.x)};
     return x;

@@ -78,7 +78,7 @@ template <class T> struct pooled<T, true, true> {
 };
 
 /* How many taps an average counts along one axis, for a window that starts at first. */
-__device__ int counted_taps(const pool_job &job, int axis, int first, int size, int dilation)
+__device__ inline int counted_taps(const pool_job &job, int axis, int first, int size, int dilation)
 {
     const window &w = job.params.window;
     const bool padded = job.params.kind == POOL_AVERAGE_PADDED;
@@ -91,7 +91,7 @@ __device__ int counted_taps(const pool_job &job, int axis, int first, int size, 
 
 /* ROW_STRIDE matters only between the ROWS outputs of a thread. */
 template <class T, bool MAX, int SIZE, int ROWS, int ROW_STRIDE>
-__global__ void __launch_bounds__(POOL_THREADS) pool_unrolled(const __grid_constant__ pool_job job)
+__global__ void __launch_bounds__(POOL_THREADS, 4) pool_unrolled(const __grid_constant__ pool_job job)
 {
     constexpr int INPUT_ROWS = (ROWS - 1) * ROW_STRIDE + SIZE;
     using pool = pooled<T, MAX>;
@@ -99,22 +99,19 @@ __global__ void __launch_bounds__(POOL_THREADS) pool_unrolled(const __grid_const
     const window &w = job.params.window;
     const tile_origin at = job.tiles.origin<PACKET_WIDTH<T>, ROWS, 1>();
     const int top = at.y * w.stride[0] - w.pad_begin[0], left = at.x * w.stride[1] - w.pad_begin[1];
-    int64_t from = job.from.offset(at.n, at.channel, top, left);
-    int64_t to = job.to.offset(at.n, at.channel, at.y, at.x);
+    const int64_t from = job.from.offset(at.n, at.channel, top, left);
+    const int64_t to = job.to.offset(at.n, at.channel, at.y, at.x);
+    packet<T> taps[INPUT_ROWS][SIZE];
+#pragma unroll
+    for (int i = 0; i < INPUT_ROWS * SIZE; i++) taps[i / SIZE][i % SIZE] = pool::padding(job.input.type);
     compute_now(from), compute_now(to);
 
     wait_for_previous_kernel();
     if (!job.tiles.has_work()) return;
-    packet<T> taps[INPUT_ROWS][SIZE];
-#pragma unroll
-    for (int y = 0; y < INPUT_ROWS; y++) {
-#pragma unroll
-        for (int x = 0; x < SIZE; x++) {
-            taps[y][x] = pool::padding(job.input.type);
-            if (is_within(top + y, job.from.height) & is_within(left + x, job.from.width))
-                taps[y][x].load(job.input, from + y * job.from.row_pitch + x * job.from.pitch);
-        }
-    }
+    job.from.for_each_in_patch<INPUT_ROWS, SIZE>(
+        (const char *)job.input.at<T>(from), top, left,
+        [&](int y, int x, const char *pixel) { taps[y][x].bits = *(const uint4 *)pixel; });
+    issue_loads_now();
     pool rows[INPUT_ROWS];
 #pragma unroll
     for (int y = 0; y < INPUT_ROWS; y++) {
@@ -138,7 +135,7 @@ __global__ void __launch_bounds__(POOL_THREADS) pool_unrolled(const __grid_const
 constexpr int LOOP_TAPS = 8; /* Of a row, in flight at once. */
 
 template <class T, bool MAX>
-__global__ void __launch_bounds__(POOL_THREADS) pool_any_window(const __grid_constant__ pool_job job)
+__global__ void __launch_bounds__(POOL_THREADS, 4) pool_any_window(const __grid_constant__ pool_job job)
 {
     using pool = pooled<T, MAX>;
     start_next_kernel();
@@ -167,6 +164,7 @@ __global__ void __launch_bounds__(POOL_THREADS) pool_any_window(const __grid_con
                 if (first + i < w.size[1] && is_within(x, job.from.width))
                     taps[i].load(job.input, job.from.offset(at.n, at.channel, y, x));
             }
+            issue_loads_now();
 #pragma unroll
             for (const packet<T> &tap : taps) all.add(pool(tap, job.input.type));
         }
@@ -234,9 +232,10 @@ int configure(const problem *p, const device_desc *device, kernel_config *config
 const char *launch(const problem *p, const kernel_config *config, const launch_args *args)
 {
     const int variant = config->choice[0];
-    const pool_job job = {tiles_of(p, VARIANTS[variant]), pixel_map(&p->inputs[0]),
-                          pixel_map(&p->output),          p->params.pool,
-                          input_of(p, args, 0),           output_of(p, args)};
+    pool_job job = {tiles_of(p, VARIANTS[variant]), pixel_map(&p->inputs[0]),
+                    pixel_map(&p->output),          p->params.pool,
+                    input_of(p, args, 0),           output_of(p, args)};
+    job.tiles.backwards = args->backwards;
     const auto kernel = with_packet_type(moves_aligned_pixels(p), p->output.type, [&](auto zero) {
         using T = decltype(zero);
         return job.params.kind == POOL_MAX ? kernel_of<T, true>(variant) : kernel_of<T, false>(variant);

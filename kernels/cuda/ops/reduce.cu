@@ -12,7 +12,8 @@ enum { INPUT, OUTPUT };
 enum { CHOICE_TEAM_BITS, CHOICE_PARTS };
 
 struct reduce_job {
-    loop_nest<2> kept, across;
+    loop_nest<2> kept;
+    loop_nest<1> across;
     bool vectors;
     team_layout layout;
     int packets, run_elems; /* Of the output: in all, and on level 0 before it counted packets. */
@@ -64,7 +65,7 @@ reduce_job job_of(const problem *p, int team_bits, int parts)
 {
     const tensor *x = &p->inputs[0], *y = &p->output;
     const unsigned axes = p->params.across.axes;
-    reduce_job job = {{{x, y}, ~axes}, {{x, y}, axes}};
+    reduce_job job = {{{x, y}, ~axes}, {{x}, axes}};
     const int width = packet_width(true, x->type);
     job.run_elems = job.kept.size(0);
     job.vectors = x->type == y->type && job.kept.has_aligned_runs(INPUT, x) &&
@@ -119,7 +120,7 @@ kernel_cost cost_of(const reduce_job &job, int parts, const device_desc *device)
         job.layout.interleaved ? (int)min_i64(job.layout.teams(), job.kept.size(0)) : job.layout.members();
     const double waste = fmax(1, 64.0 / (neighbours * bytes)); /* Memory comes in bursts of 64 bytes. */
     const thread_work work = {56,
-                              90 + 60 * batches + loads * (10 + 2 * width) + job.layout.instructions(width),
+                              110 + 60 * batches + loads * (2 + 2 * width) + job.layout.instructions(width),
                               loads * bytes * waste, batches};
     return cost_of_threads(device, (double)job.packets * job.count * bytes,
                            ceil_div(job.packets, job.layout.teams()) * parts * BLOCK_THREADS, work);
@@ -135,8 +136,8 @@ void offer(const problem *p, const device_desc *device, int team_bits, int parts
         config->cost.time_us += cost_of(split_into_parts(job, parts, nullptr), 1, device).time_us;
         config->workspace_bytes = job.part_stride * parts * sizeof(float);
     }
-    snprintf(config->label, sizeof config->label, "teams of %d, %d part%s", 1 << team_bits, parts,
-             parts > 1 ? "s" : "");
+    snprintf(config->label, sizeof config->label, "%s, teams of %d, %d part%s",
+             job.vectors ? "vectors" : "scalars", 1 << team_bits, parts, parts > 1 ? "s" : "");
 }
 
 int configure(const problem *p, const device_desc *device, kernel_config *configs)

@@ -15,7 +15,7 @@ struct sample {
     float weight;
 };
 
-__device__ sample sample_at(resize_kind kind, const resize_axis &axis, int position, int size)
+__device__ inline sample sample_at(resize_kind kind, const resize_axis &axis, int position, int size)
 {
     const double exact = (position + axis.shift) * axis.numerator / axis.denominator + axis.offset;
     const double x = fmin(fmax(exact, 0.0), size - 1.0), below = floor(x), fraction = x - below;
@@ -27,7 +27,7 @@ __device__ sample sample_at(resize_kind kind, const resize_axis &axis, int posit
 }
 
 /* Leaves a alone at weight 0, even if it is infinite. */
-__device__ float blend(float a, float b, float weight)
+__device__ inline float blend(float a, float b, float weight)
 {
     return weight == 0 ? a : fmaf(weight, b, (1 - weight) * a);
 }

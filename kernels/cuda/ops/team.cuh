@@ -81,25 +81,29 @@ inline int team_bits_for(int64_t count, int share)
 }
 
 /* Whether a tensor's elements lie closer together from one team to the next than within a team. */
-template <int TENSORS>
-bool suits_interleaving(const loop_nest<TENSORS> &kept, const loop_nest<TENSORS> &across)
+template <class Kept, class Across> bool suits_interleaving(const Kept &kept, const Across &across)
 {
     return kept.size(0) > 1 && llabs(kept.strides[0][0]) < llabs(across.strides[0][0]);
 }
 
 constexpr int REDUCTION_LOADS = 8; /* In flight in each thread. */
 
-/* Combines packets first, first + step, ... before end into values. offset_of(i) finds packet i. */
+/* Combines packets first, first + step, ... before end into values. offset_of(i) finds packet i, and
+ * unless they are scalars the packets are evenly spaced. */
 template <class T, class Operator, class Offset>
 __device__ void reduce_packets(source from, unsigned first, unsigned step, unsigned end, Offset offset_of,
                                Operator op, float (&values)[PACKET_WIDTH<T>])
 {
+    const int64_t jump = offset_of((int)step) - offset_of(0);
+    int64_t offset = offset_of((int)first);
 #pragma unroll 1
     for (; first < end; first += REDUCTION_LOADS * step) {
         packet<T> packets[REDUCTION_LOADS] = {};
 #pragma unroll
-        for (int i = 0; i < REDUCTION_LOADS; i++)
-            if (first + i * step < end) packets[i].load(from, offset_of((int)(first + i * step)));
+        for (int i = 0; i < REDUCTION_LOADS; i++, offset += jump)
+            if (first + i * step < end)
+                packets[i].load(from, PACKET_WIDTH<T> > 1 ? offset : offset_of((int)(first + i * step)));
+        issue_loads_now();
 #pragma unroll
         for (int i = 0; i < REDUCTION_LOADS; i++) {
             if (first + i * step >= end) break;

@@ -15,8 +15,8 @@ enum { OUTPUT, INPUT };
 struct transpose_job {
     loop_nest<2> tiles;
     int input_level;
-    int bits[2], sizes[2];    /* Of each side: log2 of the tile's length, and the whole axis's length. */
-    int64_t cross_strides[2]; /* Each tensor's stride along the other's side. */
+    int bits[2], sizes[2]; /* Of each side: log2 of the tile's length, and the whole axis's length. */
+    int cross_strides[2];  /* Each tensor's stride along the other's side. */
     activation act;
     source input;
     destination output;
@@ -78,6 +78,8 @@ __global__ void __launch_bounds__(BLOCK_THREADS) transpose(const __grid_constant
         if (level == job.input_level) left[INPUT] = job.sizes[INPUT] - (position << job.bits[INPUT]);
     }
 
+    compute_now(offsets[INPUT]), compute_now(offsets[OUTPUT]);
+
     wait_for_previous_kernel();
     switch (job.input.type) {
     case ELEM_F32: read_tile<float>(job, offsets[INPUT], left, tile); break;
@@ -110,7 +112,9 @@ transpose_job job_of(const problem *p)
     for (int side = 0; side < 2; side++) {
         const int level = levels[side], length = 1 << job.bits[side];
         job.sizes[side] = tiles.size(level);
-        job.cross_strides[1 - side] = tiles.strides[level][1 - side];
+        if (llabs(tiles.strides[level][1 - side]) >= INT32_MAX / 2 / length)
+            job.input_level = 0; /* Offsets are ints. */
+        job.cross_strides[1 - side] = (int)tiles.strides[level][1 - side];
         tiles.sizes[level] = divisor(ceil_div(job.sizes[side], length));
         for (int64_t &stride : tiles.strides[level]) stride *= length;
     }
