@@ -10,9 +10,12 @@
 /* The header's own Init functions are inline calls of these _internal ones, which so belong to the ABI. */
 #define FUNCTIONS(X)                                                                                         \
     X(Create)                                                                                                \
-    X(GetStatusString) X(Matmul) X(MatmulAlgoGetHeuristic) X(MatmulDescInit_internal)                        \
-        X(MatmulDescSetAttribute) X(MatmulPreferenceInit_internal) X(MatmulPreferenceSetAttribute)           \
-            X(MatrixLayoutInit_internal) X(MatrixLayoutSetAttribute)
+    X(GetStatusString)                                                                                       \
+    X(Matmul)                                                                                                \
+    X(MatmulAlgoGetHeuristic)                                                                                \
+    X(MatmulDescInit_internal)                                                                               \
+    X(MatmulDescSetAttribute) X(MatmulPreferenceInit_internal) X(MatmulPreferenceSetAttribute)               \
+        X(MatrixLayoutInit_internal) X(MatrixLayoutSetAttribute)
 
 enum { MAX_DEVICES = 64 };
 

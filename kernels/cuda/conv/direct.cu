@@ -2,8 +2,8 @@
  *
  * Computes  y = act(conv(x, w) + bias + residual), with no copy of the input in global memory.
  * Needs     Input pixels aligned to 16 bytes, and a filter of up to 16 x 16. Any strides, pads and dilation.
- * Tile      A warp is 4 x 8 threads, each with up to 8 pixels x 12 channels. A step has 16 terms.
- * Budget    Three stages of up to 14 KiB, and several blocks on an SM, which fill each other's waits.
+ * Tile      A warp is 4 x 8 threads, each with 4 x 4 to 16 x 8 pixels and channels. A step has 16 terms.
+ * Budget    Three stages of up to 16 KiB, and several blocks on an SM, which fill each other's waits.
  * Why       With 8 x 8 sums a thread, 256 multiply-adds need 16 loads of 128 bits.
  * Weak at   Few input channels, which are padded to a multiple of 4.
  */
@@ -103,15 +103,17 @@ template <int... SIZES> constexpr tiled_kernel instance()
 }
 
 constexpr tiled_kernel kernels[] = {
-    instance<64, 128, 8, 8, 168>(), instance<128, 96, 8, 12, 232>(), instance<128, 64, 8, 8, 168>(),
-    instance<64, 64, 8, 4, 128>(),  instance<128, 32, 8, 4, 128>(),  instance<32, 32, 4, 4, 96>(),
+    instance<128, 128, 16, 8, 255>(), instance<64, 128, 8, 8, 168>(), instance<128, 96, 8, 12, 232>(),
+    instance<128, 64, 8, 8, 168>(),   instance<64, 64, 8, 4, 128>(),  instance<128, 32, 8, 4, 128>(),
+    instance<32, 32, 4, 4, 96>(),
 };
 
-step_work work_of(const tile_shape &shape, precision, const device_desc *)
+warp_work work_of(const tile_shape &shape, precision, const device_desc *)
 {
     const int multiply_adds = shape.warp_pixels * shape.warp_channels * STEP_TERMS;
     const int loads = (shape.warp_pixels / LANES_DOWN + shape.warp_channels / LANES_ACROSS) * STEP_TERMS / 4;
-    return {MATH_FP32, (double)multiply_adds, loads * 256.0, multiply_adds / 32.0 + loads};
+    const double bank_waits = 1.1; /* From the registers that ptxas 13.0 assigns for sm_90. */
+    return {MATH_FP32, (double)multiply_adds, loads * 256.0, bank_waits * multiply_adds / 32 + loads};
 }
 
 constexpr tiled_family family = {kernels, COUNT_OF(kernels), work_of};

@@ -57,4 +57,24 @@ template <class T> __device__ inline void finish_value(const conv_epilogue &e, i
         *output_at<T>(e, pixel, k) = T(sum);
 }
 
+/* A call, because a copy of every activation for every value would dwarf the rest of a kernel. */
+static __device__ __noinline__ float4 activate_four(activation act, float4 x)
+{
+#pragma unroll 1
+    for (int i = 0; i < 4; i++) x = {x.y, x.z, x.w, activate(act, x.x)};
+    return x;
+}
+
+template <int COUNT> __device__ inline void activate_all(const conv_epilogue &e, float (&values)[COUNT])
+{
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) values[i] = clip(values[i], e.clip_part.alpha, e.clip_part.beta);
+    if (activation_is_clip(e.act)) return;
+#pragma unroll
+    for (int i = 0; i < COUNT; i += 4) {
+        const float4 y = activate_four(e.act, {values[i], values[i + 1], values[i + 2], values[i + 3]});
+        values[i] = y.x, values[i + 1] = y.y, values[i + 2] = y.z, values[i + 3] = y.w;
+    }
+}
+
 #endif

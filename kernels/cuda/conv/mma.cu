@@ -1,20 +1,13 @@
 /* The table's rows for mma.cuh: "mma" for dense filters, and "grouped" for block-diagonal ones. */
 #include "kernels/cuda/conv/mma.cuh"
 
-step_work mma_work_of(const tile_shape &shape, precision mode, const device_desc *device)
+warp_work mma_work_of(const tile_shape &shape, precision mode, const device_desc *device)
 {
-    const bool is_tf32 = precision_storage(mode) == ELEM_F32;
-    const double fragments = STEP_FRAGMENTS / shape.slices, products = mode == PRECISION_FP32 ? 3 : 1;
-    const double input_loads = shape.warp_pixels / 16, loads = input_loads + shape.warp_channels / 16;
-    const double blocks = shape.warp_pixels * shape.warp_channels / (16 * 8);
-    double instructions = loads + blocks * products + 2;
-    if (mode == PRECISION_TF32) instructions += 4 * input_loads * (device->architecture >= 90 ? 1 : 3);
-    if (mode == PRECISION_FP32) instructions += 12 * loads + 4 * blocks;
-    /* Where the tensor cores have instructions of their own, only those reach the full rate. */
-    const double rate = device->architecture >= 90 && device->architecture < 120 ? 0.6 : 1;
-    return {is_tf32 ? MATH_TENSOR_TF32 : MATH_TENSOR_16BIT,
-            fragments * blocks * products * 16 * 8 * (is_tf32 ? 8 : 16) / rate,
-            fragments * loads * 16 * FRAGMENT_BYTES, fragments * instructions};
+    const int fragments = STEP_FRAGMENTS / shape.slices;
+    warp_work work = fragments_work(fragments, shape.warp_pixels, shape.warp_channels, mode, device);
+    work.shared_bytes += fragments * shape.warp_channels * FRAGMENT_BYTES;
+    work.instructions += fragments * shape.warp_channels / 16.0;
+    return work;
 }
 
 static const tiled_family &family_of(const problem *p)
@@ -41,5 +34,5 @@ static const char *launch(const problem *p, const kernel_config *config, const l
 
 extern "C" const kernel_def conv_mma_kernel = {
     "conv_mma", "mma", OP_CONV, FUSE_FP32_OUTPUT, &mma_packing, configure<false>, nullptr, launch};
-extern "C" const kernel_def conv_grouped_kernel = {"conv_grouped", "grouped",       OP_CONV, FUSE_FP32_OUTPUT,
+extern "C" const kernel_def conv_grouped_kernel = {"conv_grouped", "grouped",       OP_CONV, 0,
                                                    &mma_packing,   configure<true>, nullptr, launch};

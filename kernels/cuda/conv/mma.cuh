@@ -10,14 +10,11 @@
 #ifndef CNNRT_KERNELS_CUDA_CONV_MMA_CUH
 #define CNNRT_KERNELS_CUDA_CONV_MMA_CUH
 
+#include "kernels/cuda/conv/fragment.cuh"
 #include "kernels/cuda/conv/tile_loader.cuh"
 #include "kernels/cuda/conv/tile_output.cuh"
 
-enum { FRAGMENT_BYTES = 32, STEP_FRAGMENTS = MMA_STEP_CHUNKS * CHUNK_BYTES / FRAGMENT_BYTES };
-
-template <precision MODE>
-using storage_of = std::conditional_t<MODE == PRECISION_FP16, half,
-                                      std::conditional_t<MODE == PRECISION_BF16, bfloat, float>>;
+enum { STEP_FRAGMENTS = MMA_STEP_CHUNKS * CHUNK_BYTES / FRAGMENT_BYTES };
 
 template <int PIXELS, int CHANNELS, int WARP_PIXELS, int WARP_CHANNELS, int SLICES, int STAGES, int REGISTERS>
 struct mma_tile {
@@ -29,7 +26,7 @@ struct mma_tile {
 
 /* 32 bytes of each of a warp's pixels and channels, in blocks of 16 rows. */
 template <int DOWN, int ACROSS> struct mma_fragment {
-    uint32_t inputs[DOWN][4], weights[ACROSS][4];
+    uint32_t inputs[DOWN][4], weights[2 * ACROSS][2];
 
     /* The offsets are those of the lane's row and chunk within the stage. */
     __device__ void load(const char *stage, int input_offset, int weight_offset)
@@ -38,67 +35,20 @@ template <int DOWN, int ACROSS> struct mma_fragment {
 #pragma unroll
         for (int i = 0; i < DOWN; i++) load_matrices(stage + input_offset + i * BLOCK_BYTES, inputs[i]);
 #pragma unroll
-        for (int j = 0; j < ACROSS; j++) load_matrices(stage + weight_offset + j * BLOCK_BYTES, weights[j]);
-    }
-};
-
-/* value = high + low, of which the tensor cores see all of high and 11 bits of low. A NaN stays in low. */
-__device__ inline void split_tf32(const uint32_t (&values)[4], uint32_t (&high)[4], uint32_t (&low)[4])
-{
+        for (int j = 0; j < ACROSS; j++) {
+            uint32_t words[4];
+            load_matrices(stage + weight_offset + j * BLOCK_BYTES, words);
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-        high[i] = (values[i] + 0x1000) & 0xffffe000;
-        low[i] = __float_as_uint(__uint_as_float(values[i]) - __uint_as_float(high[i]));
-    }
-}
-
-/* fp32 accuracy from three tf32 products. The tensor cores truncate their running sum, which over a long
- * sum loses more than the split does, so they start from zero each time and ordinary cores keep the total. */
-template <int DOWN, int ACROSS>
-__device__ inline void multiply_split(const mma_fragment<DOWN, ACROSS> &f, float (&sums)[DOWN][2 * ACROSS][4])
-{
-    uint32_t w_high[ACROSS][4], w_low[ACROSS][4];
-#pragma unroll
-    for (int j = 0; j < ACROSS; j++) split_tf32(f.weights[j], w_high[j], w_low[j]);
-#pragma unroll
-    for (int i = 0; i < DOWN; i++) {
-        uint32_t x_high[4], x_low[4];
-        split_tf32(f.inputs[i], x_high, x_low);
-        float products[2 * ACROSS][4] = {};
-#pragma unroll
-        for (int term = 0; term < 3; term++) /* The small ones first. */
-#pragma unroll
-            for (int j = 0; j < 2 * ACROSS; j++) {
-                const uint32_t *w = (term == 1 ? w_low : w_high)[j / 2] + j % 2 * 2;
-                mma_16x8<float>(products[j], term == 0 ? x_low : x_high, w[0], w[1]);
-            }
-#pragma unroll
-        for (int j = 0; j < 2 * ACROSS; j++)
-#pragma unroll
-            for (int v = 0; v < 4; v++) sums[i][j][v] += products[j][v];
-    }
-}
-
-template <precision MODE, int DOWN, int ACROSS>
-__device__ inline void multiply(const mma_fragment<DOWN, ACROSS> &f, float (&sums)[DOWN][2 * ACROSS][4])
-{
-    if constexpr (MODE == PRECISION_FP32) {
-        multiply_split(f, sums);
-    } else {
-#pragma unroll
-        for (int i = 0; i < DOWN; i++) {
-            uint32_t x[4]; /* The weights were rounded when they were packed. */
-#pragma unroll
-            for (int v = 0; v < 4; v++)
-                x[v] = MODE == PRECISION_TF32 ? round_to_tf32(f.inputs[i][v]) : f.inputs[i][v];
-#pragma unroll
-            for (int j = 0; j < 2 * ACROSS; j++) {
-                const uint32_t *w = f.weights[j / 2] + j % 2 * 2;
-                mma_16x8<storage_of<MODE>>(sums[i][j], x, w[0], w[1]);
-            }
+            for (int v = 0; v < 4; v++) weights[2 * j + v / 2][v % 2] = words[v];
         }
     }
-}
+
+    template <precision MODE> __device__ void multiply(float (&sums)[DOWN][2 * ACROSS][4]) const
+    {
+#pragma unroll
+        for (int i = 0; i < DOWN; i++) multiply_fragment<MODE>(inputs[i], weights, sums[i]);
+    }
+};
 
 __device__ inline int swizzled_offset(int row, int chunk)
 {
@@ -136,11 +86,11 @@ __global__ void __maxnreg__(Tile::shape().registers) conv_mma(const __grid_const
     next.load(loader.ring(), inputs, weights);
 #pragma unroll 1
     for (int left = place.steps; left > 0; left--) {
-#pragma unroll
+#pragma unroll(MODE == PRECISION_FP32 ? 1 : FRAGMENTS) /* Split operands would spill. */
         for (int i = 1; i < FRAGMENTS; i++) {
             const mma_fragment<DOWN, ACROSS> now = next;
             next.load(loader.ring() + stage, inputs ^ i * FRAGMENT_BYTES, weights ^ i * FRAGMENT_BYTES);
-            multiply<MODE>(now, sums);
+            now.template multiply<MODE>(sums);
         }
         const mma_fragment<DOWN, ACROSS> last = next;
         const int free_stage = stage;
@@ -149,7 +99,7 @@ __global__ void __maxnreg__(Tile::shape().registers) conv_mma(const __grid_const
         __syncthreads(); /* The next step has arrived, and everyone has left this one. */
         next.load(loader.ring() + stage, inputs, weights); /* Unused after the last step. */
         loader.load_step(free_stage, left > SHAPE.stages);
-        multiply<MODE>(last, sums);
+        last.template multiply<MODE>(sums);
     }
 
     __syncthreads(); /* Everyone has left the stages, which the sums overwrite. */
@@ -179,7 +129,7 @@ constexpr tiled_kernel mma_kernels[] = {
     mma_instance<MODE, 64, 32, 32, 32, 2, 6, 128>(),   mma_instance<MODE, 32, 32, 32, 16, 2, 8, 96>(),
 };
 
-step_work mma_work_of(const tile_shape &shape, precision mode, const device_desc *device);
+warp_work mma_work_of(const tile_shape &shape, precision mode, const device_desc *device);
 
 /* Each precision has a file of its own, so that they compile side by side. */
 extern const tiled_family mma_fp32_family, mma_tf32_family, mma_fp16_family, mma_bf16_family;

@@ -131,13 +131,18 @@ static float nearest_tf32(float value)
     return value;
 }
 
+/* Overwrites values. */
+static void convert_for_mma(const problem *p, float *values, size_t count, void *to)
+{
+    if (p->precision == PRECISION_TF32)
+        for (size_t i = 0; i < count; i++) values[i] = nearest_tf32(values[i]);
+    elems_from_float(precision_storage(p->precision), values, count, to);
+}
+
 static void place_swizzled(const problem *p, float *values, int64_t row, void *step)
 {
     char chunks[MMA_STEP_CHUNKS][CHUNK_BYTES];
-    const size_t count = sizeof chunks / (size_t)storage_bytes(p);
-    if (p->precision == PRECISION_TF32)
-        for (size_t i = 0; i < count; i++) values[i] = nearest_tf32(values[i]);
-    elems_from_float(precision_storage(p->precision), values, count, chunks);
+    convert_for_mma(p, values, sizeof chunks / (size_t)storage_bytes(p), chunks);
     for (int i = 0; i < MMA_STEP_CHUNKS; i++)
         memcpy((char *)step + (row * MMA_STEP_CHUNKS + (i ^ row % 8)) * CHUNK_BYTES, chunks[i], CHUNK_BYTES);
 }
@@ -153,3 +158,63 @@ static bool pack_mma(const problem *p, const float *const *constants, void *pack
 }
 
 const weight_packing mma_packing = {mma_bytes, pack_mma};
+
+enum { SLAB_TAPS = 9, MAX_SLAB_CHUNKS = 4, MAX_SLAB_TERMS = SLAB_TAPS * MAX_SLAB_CHUNKS * CHUNK_BYTES / 2 };
+
+int slab_channels(const problem *p)
+{
+    const int64_t *dims = p->inputs[CONV_FILTER].dims, width = dims[1], groups = p->params.conv.groups;
+    if (groups == 1 || width == 1 || dims[0] != groups * width || dims[0] % 8 || dims[2] != 3 || dims[3] != 3)
+        return 0;
+    for (int chunks = 2; chunks <= MAX_SLAB_CHUNKS; chunks++) {
+        const int channels = chunks * CHUNK_BYTES / storage_bytes(p);
+        if (channels % 8 == 0 && channels % width == 0) return channels;
+    }
+    return 0;
+}
+
+/* Of one output channel's filter, in whole pairs. */
+static int64_t slab_row_chunks(const problem *p)
+{
+    return round_up(SLAB_TAPS * slab_channels(p) * storage_bytes(p) / CHUNK_BYTES, 2);
+}
+
+static size_t slabs_bytes(const problem *p)
+{
+    return (size_t)(round_up(p->inputs[CONV_FILTER].dims[0], slab_channels(p)) * slab_row_chunks(p) *
+                    CHUNK_BYTES);
+}
+
+/* dense is the filter of the slab's channel own, which has channels in all. */
+static void place_in_slab(const problem *p, const float *dense, int64_t own, int64_t channels,
+                          uint32_t (*pairs)[2])
+{
+    const int64_t width = p->inputs[CONV_FILTER].dims[1], chunks = slab_row_chunks(p),
+                  run = SLAB_RUN(channels);
+    float padded[MAX_SLAB_TERMS] = {0};
+    uint32_t words[SLAB_TAPS * MAX_SLAB_CHUNKS][4];
+    for (int64_t tap = 0; tap < SLAB_TAPS; tap++)
+        memcpy(padded + tap * channels + own / width * width, dense + tap * width,
+               (size_t)width * sizeof *dense);
+    convert_for_mma(p, padded, (size_t)(chunks * CHUNK_BYTES / storage_bytes(p)), words);
+    const int64_t block = (own / (4 * run) * run + own % run) / 2, column = own / run % 4 * 2 + own % 2;
+    for (int64_t chunk = 0; chunk < chunks; chunk++)
+        for (int word = 0; word < 4; word++)
+            pairs[(chunk / 2 * channels + block * 8 + column) * 4 + word][chunk % 2] = words[chunk][word];
+}
+
+static bool pack_slabs(const problem *p, const float *const *constants, void *packed)
+{
+    const int64_t outputs = p->inputs[CONV_FILTER].dims[0], channels = slab_channels(p);
+    for (int64_t first = 0; first < outputs; first += channels) {
+        void *slab = (char *)packed + first * slab_row_chunks(p) * CHUNK_BYTES;
+        for (int64_t own = 0; own < channels && first + own < outputs; own++) {
+            float dense[MAX_SLAB_TERMS];
+            conv_filter_row(p, constants, CONV_FILTER, (int)(first + own), dense);
+            place_in_slab(p, dense, own, channels, slab);
+        }
+    }
+    return true;
+}
+
+const weight_packing slab_packing = {slabs_bytes, pack_slabs};

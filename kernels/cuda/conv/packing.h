@@ -40,6 +40,17 @@ gemm_layout gemm_layout_of(const problem *p, int step_chunks);
 extern const weight_packing direct_packing; /* A panel is {terms, channels}, with channel i at i ^ 1. */
 extern const weight_packing mma_packing;    /* Chunk i of a row lies at i ^ row % 8. */
 
+/* A slab is a bundle so small that a warp keeps its whole 3x3 filter in registers: 2 to 4 chunks of channels,
+ * in and out. Returns its channels, or 0 if the problem's groups do not form slabs. */
+int slab_channels(const problem *p);
+
+/* {slabs, pairs of chunks, blocks of 8 channels, lanes, 2 words}: each lane's weights as mma takes them. */
+extern const weight_packing slab_packing;
+
+/* mma gives each of four lanes 2 columns of every block. The channels are dealt out so that a lane's lie in
+ * runs of this length, which it can write as vectors. */
+#define SLAB_RUN(channels) ((channels) == 24 ? 2 : (channels) / 4)
+
 #ifdef __cplusplus
 }
 #endif

@@ -29,8 +29,8 @@ template <class T, class Tile> class tile_loader
     int chunk;                 /* Its place in the sum for the next step. */
     int bundle_bytes;          /* Of a pixel's channels. */
     int corners[INPUT_COPIES]; /* Each row's first tap, in chunks from the start of the input. */
-    uint32_t outside[INPUT_COPIES] =
-        {}; /* The tap_bits of the filter's rows and columns that miss the image. */
+    /* For each row, the bits of the filter's rows and columns that miss the image. */
+    uint32_t outside[INPUT_COPIES] = {};
 
     __device__ static uint32_t row_bit(int r) { return 1u << (r & (MAX_FILTER_SIDE - 1)); }
     __device__ static uint32_t column_bit(int s) { return 1u << MAX_FILTER_SIDE << s; }

@@ -8,14 +8,6 @@
 #include "kernels/cuda/conv/ptx.cuh"
 #include "kernels/cuda/conv/tiled.cuh"
 
-/* A call, because a copy of every activation for every value would dwarf the rest of a kernel. */
-static __device__ __noinline__ float4 activate_four(activation act, float4 x)
-{
-#pragma unroll 1
-    for (int i = 0; i < 4; i++) x = {x.y, x.z, x.w, activate(act, x.x)};
-    return x;
-}
-
 __device__ inline float4 operator+(float4 a, float4 b)
 {
     return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
@@ -84,18 +76,6 @@ template <class T, class Tile> class tile_output
         }
     }
 
-    __device__ static void activate_vector(const conv_epilogue &e, float (&values)[VECTOR])
-    {
-#pragma unroll
-        for (int i = 0; i < VECTOR; i++) values[i] = clip(values[i], e.clip_part.alpha, e.clip_part.beta);
-        if (activation_is_clip(e.act)) return;
-#pragma unroll
-        for (int i = 0; i < VECTOR; i += 4) {
-            const float4 y = activate_four(e.act, {values[i], values[i + 1], values[i + 2], values[i + 3]});
-            values[i] = y.x, values[i + 1] = y.y, values[i + 2] = y.z, values[i + 3] = y.w;
-        }
-    }
-
     __device__ static void write_vectors(const conv_epilogue &e, const tile_place &place, int first_row,
                                          int end_row)
     {
@@ -120,7 +100,7 @@ template <class T, class Tile> class tile_output
                 load_floats(reinterpret_cast<const T *>(&residuals[i]), residual);
 #pragma unroll
                 for (int j = 0; j < VECTOR; j++) values[j] = values[j] + biases[j] + residual[j];
-                activate_vector(e, values);
+                activate_all(e, values);
                 store_floats(values, output_at<T>(e, place.first_pixel + m, k));
             }
         }

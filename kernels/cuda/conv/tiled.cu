@@ -59,7 +59,7 @@ bool can_tile(const problem *p)
 constexpr double START_CLOCKS = 1100, FINISH_CLOCKS = 600, CLUSTER_CLOCKS = 900, BARRIER_CLOCKS = 40;
 constexpr double LOAD_CLOCKS = 700;
 
-kernel_cost estimate(const problem *p, const device_desc *device, const tiling &t, const step_work &work)
+kernel_cost estimate(const problem *p, const device_desc *device, const tiling &t, const warp_work &work)
 {
     const tile_shape &shape = t.shape;
     const double warps = shape.threads() / 32, steps = t.part_steps;
@@ -107,6 +107,7 @@ tiled_args arguments_of(const problem *p, const tiling &t, const launch_args *ar
     a.partial_sums = t.has_second_launch() ? static_cast<float *>(args->workspace) : nullptr;
     a.prefetch = static_cast<const char *>(args->prefetch);
     a.prefetch_bytes = (int)min_i64((int64_t)args->prefetch_bytes, args->device->l2_bytes / 8);
+    a.backwards = args->backwards;
     a.is_pointwise = z.r * z.s == 1 && conv_is_product(p);
     a.input_channels = z.c;
     a.output_channels = z.k;
@@ -127,15 +128,6 @@ tiled_args arguments_of(const problem *p, const tiling &t, const launch_args *ar
 
 } // namespace
 
-int code_architecture(const device_desc *device)
-{
-    const int built[] = {__CUDA_ARCH_LIST__}; /* In rising order, with 900 for 9.0. */
-    int architecture = device->architecture;
-    for (const int candidate : built)
-        if (candidate / 10 <= device->architecture) architecture = candidate / 10;
-    return architecture;
-}
-
 int configure_tiled(const tiled_family &family, const problem *p, const device_desc *device,
                     kernel_config *configs)
 {
@@ -145,7 +137,7 @@ int configure_tiled(const tiled_family &family, const problem *p, const device_d
     int count = 0;
     for (int index = 0; index < family.count; index++) {
         const tile_shape &shape = family.kernels[index].shape;
-        const step_work work = family.work_of(shape, p->precision, device);
+        const warp_work work = family.work_of(shape, p->precision, device);
         for (const int parts : splits) {
             const tiling t(p, shape, parts, has_clusters && parts > 1 && parts <= MAX_CLUSTER_BLOCKS);
             if (shape.channels > t.layout.bundle_rows) break;

@@ -10,6 +10,7 @@
 #include "kernels/cuda/conv/epilogue.cuh"
 #include "kernels/cuda/conv/geometry.cuh"
 #include "kernels/cuda/conv/packing.h"
+#include "kernels/cuda/conv/resources.cuh"
 
 enum {
     MAX_FILTER_SIDE = 16, /* A word has a bit for each row and each column of the filter. */
@@ -23,6 +24,7 @@ struct tiled_args {
     float *partial_sums; /* NULL unless a second launch adds the parts. */
     const char *prefetch;
     int prefetch_bytes;
+    bool backwards;
     bool is_pointwise; /* Each output pixel reads just the input pixel of the same index. */
     int input_channels, output_channels;
     int pixel_chunks, tap_row_chunks, tap_column_chunks; /* Distances in the input. */
@@ -66,7 +68,7 @@ struct tile_place {
 /* Blocks that read the same pixels are neighbours, so that all but the first find them in L2. */
 __device__ inline tile_place place_of_block(const tiled_args &a, int tile_pixels, int tile_channels)
 {
-    int tile = blockIdx.x;
+    int tile = a.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
     const int in_bundle = a.bundle_tiles.take(tile) * tile_channels, bundle = a.bundles.take(tile);
     const int first_pixel = tile * tile_pixels, first_channel = bundle * a.layout.bundle_outputs + in_bundle;
     const int first_step = blockIdx.z * a.part_steps;
@@ -85,21 +87,13 @@ struct tiled_kernel {
     void (*function)(tiled_args);
 };
 
-/* What one warp spends on multiplying one step. */
-struct step_work {
-    math_unit unit;
-    double multiply_adds, shared_bytes, instructions;
-};
-
 /* The instances of one kernel for one precision. */
 struct tiled_family {
     const tiled_kernel *kernels;
     int count;
-    step_work (*work_of)(const tile_shape &shape, precision mode, const device_desc *device);
+    warp_work (*work_of)(const tile_shape &shape, precision mode,
+                         const device_desc *device); /* For one step. */
 };
-
-/* The architecture whose code this build runs on the device, which may be older than the device's own. */
-int code_architecture(const device_desc *device);
 
 int configure_tiled(const tiled_family &family, const problem *p, const device_desc *device,
                     kernel_config *configs);
