@@ -45,7 +45,7 @@ template <class T, bool MAX, bool PACKED = MAX &&PACKET_WIDTH<T> == 8> struct po
     }
     __device__ packet<T> result(elem_type type, int taps)
     {
-        const float scale = MAX ? 1 : __fdividef(1, (float)taps);
+        const float scale = MAX ? 1 : __fdividef(1, (float)max(taps, 1)); /* An empty window gives 0. */
 #pragma unroll
         for (float &value : values) value *= scale;
         return packet<T>::of(type, values);
