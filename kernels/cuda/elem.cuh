@@ -6,6 +6,7 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <type_traits>
 
 using bfloat = __nv_bfloat16;
 
@@ -36,6 +37,24 @@ template <> __device__ inline float2 unpack_pair<half>(uint32_t pair)
 template <> __device__ inline float2 unpack_pair<bfloat>(uint32_t pair)
 {
     return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000u)};
+}
+
+template <class T> using pair_of = std::conditional_t<std::is_same_v<T, half>, half2, __nv_bfloat162>;
+
+/* On packed pairs. Both pass a NaN on. */
+template <class T> __device__ inline uint32_t max_pair(uint32_t a, uint32_t b)
+{
+    const pair_of<T> result =
+        __hmax2_nan(reinterpret_cast<pair_of<T> &>(a), reinterpret_cast<pair_of<T> &>(b));
+    return reinterpret_cast<const uint32_t &>(result);
+}
+
+template <class T> __device__ inline uint32_t clip_pair(uint32_t x, uint32_t low, uint32_t high)
+{
+    x = max_pair<T>(x, low);
+    const pair_of<T> result =
+        __hmin2_nan(reinterpret_cast<pair_of<T> &>(x), reinterpret_cast<pair_of<T> &>(high));
+    return reinterpret_cast<const uint32_t &>(result);
 }
 
 /* COUNT elements that move as one aligned access. */

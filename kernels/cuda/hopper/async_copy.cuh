@@ -1,0 +1,154 @@
+/* Hopper's barriers and copy engine. Shared memory is named by 32-bit addresses. */
+#ifndef CNNRT_KERNELS_CUDA_HOPPER_ASYNC_COPY_CUH
+#define CNNRT_KERNELS_CUDA_HOPPER_ASYNC_COPY_CUH
+
+#include <cuda.h>
+#include <stdint.h>
+
+__device__ inline void barrier_init(uint32_t barrier, int arrivals)
+{
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+__device__ inline void barrier_arrive(uint32_t barrier)
+{
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+/* Arrives, and makes the phase wait for this many bytes too. */
+__device__ inline void barrier_expect(uint32_t barrier, int bytes)
+{
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+                 : "memory");
+}
+
+/* After some seconds it traps: a mistake ends the run, and never hangs the GPU. */
+__device__ inline void barrier_wait(uint32_t barrier, int parity)
+{
+    asm volatile("{ .reg .pred p; .reg .u32 tries;\n"
+                 "  mov.u32 tries, 0;\n"
+                 "again:\n"
+                 "  mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;\n"
+                 "  @p bra done;\n"
+                 "  add.u32 tries, tries, 1;\n"
+                 "  setp.lt.u32 p, tries, 0x1000000;\n"
+                 "  @p bra again;\n"
+                 "  trap;\n"
+                 "done: }" ::"r"(barrier),
+                 "r"(parity)
+                 : "memory");
+}
+
+/* Orders this thread's writes to shared memory before the copy engine's or the tensor cores' reads. */
+__device__ inline void fence_for_async_readers()
+{
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/* Buffers that one side fills and the other empties, in turn. Each side keeps its own copy of this. */
+struct ring {
+    uint32_t first_buffer, first_barrier, buffer_stride;
+    int stages;
+    int lap_flip = 1; /* 0 for a ring that is filled once and read many times. */
+    uint32_t buffer = first_buffer, full = first_barrier, end_barrier = first_barrier + 16 * stages;
+    int parity = 0;
+
+    __device__ uint32_t empty() const { return full + 8; }
+    __device__ void wait_until_full() const { barrier_wait(full, parity); }
+    /* On the first lap this does not wait. */
+    __device__ void wait_until_empty() const { barrier_wait(empty(), parity ^ 1); }
+    __device__ void advance()
+    {
+        buffer += buffer_stride, full += 16;
+        if (full == end_barrier) buffer = first_buffer, full = first_barrier, parity ^= lap_flip;
+    }
+};
+
+struct map_point {
+    int channel, column, row, image;
+};
+
+__device__ inline void prefetch_map(const CUtensorMap &map)
+{
+    asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
+__device__ inline void prefetch_to_l2(const void *from, int bytes)
+{
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
+
+__device__ inline void load_bytes(uint32_t to, const void *from, int bytes, uint32_t barrier)
+{
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+        "l"(from), "r"(bytes), "r"(barrier)
+        : "memory");
+}
+
+__device__ inline void load_box(uint32_t to, const CUtensorMap &map, map_point at, uint32_t barrier)
+{
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
+                 "l"(&map), "r"(at.channel), "r"(at.column), "r"(at.row), "r"(at.image), "r"(barrier)
+                 : "memory");
+}
+
+/* at is the corner of the first pixel's window, and right and down lead from there to the tap. */
+__device__ inline void load_tap(uint32_t to, const CUtensorMap &map, map_point at, uint16_t right,
+                                uint16_t down, uint32_t barrier)
+{
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3, %4, %5}], [%6], {%7, %8};" ::"r"(to),
+                 "l"(&map), "r"(at.channel), "r"(at.column), "r"(at.row), "r"(at.image), "r"(barrier),
+                 "h"(right), "h"(down)
+                 : "memory");
+}
+
+__device__ inline void store_box(const CUtensorMap &map, map_point at, uint32_t from)
+{
+    asm volatile(
+        "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];" ::"l"(&map),
+        "r"(at.channel), "r"(at.column), "r"(at.row), "r"(at.image), "r"(from)
+        : "memory");
+}
+
+/* Waits until this thread's stores have read their shared memory. */
+__device__ inline void wait_for_stores_to_read()
+{
+    asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
+__device__ inline void cluster_arrive()
+{
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+__device__ inline void cluster_wait()
+{
+    asm volatile("barrier.cluster.wait;" ::: "memory");
+}
+
+/* The same address in another block of the cluster. */
+__device__ inline uint32_t in_block(uint32_t address, int rank)
+{
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+    return address;
+}
+
+/* Both addresses come from in_block. */
+__device__ inline void send(uint32_t to, const float *four, uint32_t barrier)
+{
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::
+            "r"(to),
+        "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3]), "r"(barrier)
+        : "memory");
+}
+
+template <class T> __device__ inline T &shared_at(uint32_t address)
+{
+    return *static_cast<T *>(__cvta_shared_to_generic(address));
+}
+
+#endif

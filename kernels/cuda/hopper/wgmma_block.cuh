@@ -1,0 +1,91 @@
+/* What the warps of a wgmma convolution share: the arguments, the block's tiles, and its three rings. */
+#ifndef CNNRT_KERNELS_CUDA_HOPPER_WGMMA_BLOCK_CUH
+#define CNNRT_KERNELS_CUDA_HOPPER_WGMMA_BLOCK_CUH
+
+#include "kernels/cuda/elem.cuh"
+#include "kernels/cuda/hopper/async_copy.cuh"
+#include "kernels/cuda/hopper/wgmma_layout.h"
+
+struct conv_maps {
+    CUtensorMap input, side_input, output, residual;
+};
+
+/* Loads whose channels fill the same number of slices. */
+struct load_run {
+    int end, slices;
+};
+
+struct conv_args {
+    wgmma_tiling tiling;
+    wgmma_layout layout;
+    divisor channel_tiles, split;
+    divisor across, down; /* Patches of an image, or else its output pixels. */
+    divisor taps_per_block, filter_width;
+    struct window window;
+    int side_stride[2];
+    uint8_t chunk_owners[32]; /* With a split: the part that finishes each 8 pixels. */
+    int tile_count, output_channels;
+    load_run runs[4];
+    bool input_is_run, has_residual, pooled, backwards;
+    struct activation activation, clip;
+    const char *weights;
+    const float *bias;
+    const char *prefetch;
+    int prefetch_bytes, prefetch_bytes_per_block;
+};
+
+struct tile {
+    int first_channel;
+    int groups; /* Those that have channels to compute. */
+    int pixel_tile;
+};
+
+__device__ inline tile tile_at(const conv_args &a, int index)
+{
+    const int first_channel = a.channel_tiles.take(index) * a.tiling.groups * GROUP_CHANNELS;
+    const int groups_left = (a.output_channels - first_channel + GROUP_CHANNELS - 1) / GROUP_CHANNELS;
+    return {first_channel, min(groups_left, a.tiling.groups),
+            a.backwards ? a.layout.pixel_tiles - 1 - index : index};
+}
+
+/* The tile's first output pixel. */
+__device__ inline map_point first_pixel(const conv_args &a, const tile &t)
+{
+    const bool patch = a.tiling.patch;
+    int rest = patch ? t.pixel_tile : t.pixel_tile * a.tiling.pixels;
+    const int column = a.across.take(rest) * (patch ? PATCH_COLUMNS : 1);
+    const int row = a.down.take(rest) * (patch ? a.tiling.pixels / PATCH_COLUMNS : 1);
+    return {0, column, row, rest};
+}
+
+struct block_state {
+    uint32_t shared;
+    int part;                 /* Of the split. */
+    int first_load, end_load; /* This part's share of each tile. */
+
+    enum { RING_BARRIER_BYTES = 16 * MAX_STAGES, RINGS = 3 };
+    static_assert(RINGS * RING_BARRIER_BYTES + 8 <= BARRIER_BYTES, "the barriers must fit");
+
+    __device__ uint32_t barriers(const conv_args &a, int ring_index) const
+    {
+        return shared + a.layout.barriers_offset + ring_index * RING_BARRIER_BYTES;
+    }
+    __device__ ring weights(const conv_args &a) const
+    {
+        return {shared, barriers(a, 0), uint32_t(a.layout.weight_stage_bytes), a.tiling.weight_stages};
+    }
+    __device__ ring pixels(const conv_args &a) const
+    {
+        return {shared + a.layout.pixels_offset, barriers(a, 1), uint32_t(a.layout.pixel_stage_bytes),
+                a.tiling.pixel_stages};
+    }
+    /* Full: free for a result, with the residual in it if there is one. Empty: the result is there. */
+    __device__ ring outputs(const conv_args &a) const
+    {
+        return {shared + a.layout.output_offset, barriers(a, 2), uint32_t(a.layout.output_stage_bytes),
+                a.tiling.output_stages};
+    }
+    __device__ uint32_t inbox_barrier(const conv_args &a) const { return barriers(a, RINGS); }
+};
+
+#endif

@@ -1,0 +1,63 @@
+/* How one launch of the wgmma convolution divides its work and its shared memory. See wgmma_conv.cu. */
+#ifndef CNNRT_KERNELS_CUDA_HOPPER_WGMMA_LAYOUT_H
+#define CNNRT_KERNELS_CUDA_HOPPER_WGMMA_LAYOUT_H
+
+#include "kernels/kernel.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    ROW_BYTES = 128,     /* Of a pixel or a filter in one step: the width of the swizzle. */
+    GROUP_CHANNELS = 64, /* The output channels of one warpgroup. */
+    GROUP_WEIGHT_BYTES = GROUP_CHANNELS * ROW_BYTES,
+    STEP_SLICES = 4, /* One instruction multiplies 32 bytes of each row. */
+    PATCH_COLUMNS = 8,
+    MAX_GROUPS = 2,
+    MAX_SPLIT = 8,
+    COPY_THREADS = 96,
+    MAX_STAGES = 20,
+    BARRIER_BYTES = 1024,
+};
+
+/* What the planner chooses: the words of kernel_config.choice. */
+typedef struct wgmma_tiling {
+    int pixels; /* Of a tile. */
+    int groups; /* Warpgroups that multiply. */
+    int split;  /* Blocks of a cluster that share a tile's sum. */
+    int patch;  /* A tile is PATCH_COLUMNS wide, and its input is loaded once for all taps. */
+    int weight_stages, pixel_stages, output_stages;
+    int blocks; /* Clusters, with a split. Each takes every blocks-th tile. */
+} wgmma_tiling;
+
+/* What follows from it. */
+typedef struct wgmma_layout {
+    int channel_tiles, pixel_tiles, tiles_across, tiles_down;
+    int patch_width, patch_height;
+    int main_loads, loads; /* Of pixels, for one tile. The side input's follow the main ones. */
+    int steps_per_load, steps;
+    int last_main_slices, last_side_slices; /* Of the last block of channels, which may be short. */
+    int output_rows;                        /* The pixels that a block writes for one tile. */
+    bool weights_stay;                      /* All of a block's weights fit, so they are loaded once. */
+    bool inbox_over_stages;
+
+    int group_weight_bytes, load_bytes;
+    int weight_stage_bytes, pixel_stage_bytes, output_stage_bytes, inbox_bytes;
+    int pixels_offset, output_offset, inbox_offset, barriers_offset, shared_bytes;
+} wgmma_layout;
+
+wgmma_layout wgmma_layout_of(const problem *p, const wgmma_tiling *tiling);
+
+/* Small tiles leave room for the blocks of the next kernel, which can then fetch their weights early. */
+#define WGMMA_REGISTERS(sums_per_thread) ((sums_per_thread) <= 32 ? 80 : 168)
+
+extern const weight_packing wgmma_packing;
+int wgmma_configure(const problem *p, const device_desc *device, kernel_config *configs);
+const char *wgmma_launch(const problem *p, const kernel_config *config, const launch_args *args);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

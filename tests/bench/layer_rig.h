@@ -1,0 +1,19 @@
+/* One problem on the GPU, with random operands, for timing any kernel on it. Failures end the program. */
+#ifndef CNNRT_TESTS_BENCH_LAYER_RIG_H
+#define CNNRT_TESTS_BENCH_LAYER_RIG_H
+
+#include "kernels/kernel.h"
+
+typedef struct layer_rig layer_rig;
+
+layer_rig *layer_rig_create(const problem *p, const device_desc *device);
+void layer_rig_destroy(layer_rig *rig);
+
+typedef struct layer_timing {
+    double time_us;    /* Of one launch in a chain of them, as a network has. */
+    double difference; /* From the first kernel that the rig ran, over its largest value, on a sample. */
+} layer_timing;
+
+layer_timing layer_rig_run(layer_rig *rig, const kernel_def *kernel, const kernel_config *config);
+
+#endif
