@@ -24,8 +24,14 @@ const char *onnx_node_name(const onnx_node *n)
 
 static cnnrt_status list_definitions(const onnx_graph *source, region *memory, graph_links *links)
 {
-    size_t count = source->n_initializer + source->n_input;
-    for (size_t i = 0; i < source->n_node; i++) count += source->node[i]->n_output;
+    size_t count = source->n_initializer + source->n_input, reads = 0;
+    for (size_t i = 0; i < source->n_node; i++) {
+        count += source->node[i]->n_output;
+        reads += source->node[i]->n_input;
+    }
+    if (reads > MAX_MODEL_READS)
+        return unsupported("the nodes have %zu inputs in all, over the limit of %d", reads, MAX_MODEL_READS);
+    /* An initializer may be listed as an input too. The exact count comes later. */
     if (count > 2 * (size_t)MAX_MODEL_TENSORS)
         return unsupported("the model has more tensors than the limit of %d", MAX_MODEL_TENSORS);
     tensor_link *next = links->tensors = region_alloc(memory, count, sizeof *next);

@@ -1,26 +1,33 @@
 /* The attributes that convolutions and pools share. */
 #include "loaders/onnx/operators.h"
 
-/* Reads lists of one number for each spatial axis, and leaves the defaults of a list that is absent. */
-static void read_sides(node_reader *r, const char *name, int least, int most, int *first_list,
-                       int *second_list)
+static void read_side(node_reader *r, const char *name, int64_t number, int least, int most, int *out)
+{
+    if (number < least)
+        reader_fail(r, invalid("%s holds %" PRId64 ", but must be at least %d", name, number, least));
+    else if (number > most)
+        reader_fail(r, unsupported("%s over the limit of %d", name, most));
+    else
+        *out = (int)number;
+}
+
+/* Reads a number for each spatial axis, and as many again if there are ends. An absent list changes nothing.
+ */
+static void read_sides(node_reader *r, const char *name, int least, int most, int *sides, int *ends)
 {
     window_attributes *a = &r->node->attributes.window;
     const int64_t *numbers;
-    const size_t lists = second_list ? 2 : 1, count = attribute_ints(r, name, &numbers), rank = count / lists;
+    const size_t count = attribute_ints(r, name, &numbers), rank = ends ? count / 2 : count;
     if (count == 0) return;
-    if (count % lists || (a->rank && (size_t)a->rank != rank))
+    if ((ends && count % 2) || (a->rank && (size_t)a->rank != rank))
         reader_fail(r, invalid("%s has the wrong number of values, %zu", name, count));
     if (rank > 2) reader_fail(r, unsupported("a %zu-D window", rank));
-    for (size_t i = 0; i < count && r->status == CNNRT_OK; i++) {
-        if (numbers[i] < least)
-            r->status = invalid("%s holds %" PRId64 ", but must be at least %d", name, numbers[i], least);
-        else if (numbers[i] > most)
-            r->status = unsupported("%s over the limit of %d", name, most);
-        else
-            (i < rank ? first_list : second_list)[2 - rank + i % rank] = (int)numbers[i];
+    if (r->status != CNNRT_OK) return;
+    a->rank = (int)rank;
+    for (size_t i = 0; i < rank; i++) {
+        read_side(r, name, numbers[i], least, most, &sides[2 - rank + i]);
+        if (ends) read_side(r, name, numbers[rank + i], least, most, &ends[2 - rank + i]);
     }
-    if (r->status == CNNRT_OK) a->rank = (int)rank;
 }
 
 static void read_padding(node_reader *r, window_attributes *a)

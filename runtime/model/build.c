@@ -25,7 +25,9 @@ static cnnrt_status walk_start(const cnnrt_model *model, builder b, region *scra
     if (!w->terms || !w->in || !w->out) return out_of_memory();
     for (int id = 0; id < model->tensor_count; id++) {
         const model_tensor *t = &model->tensors[id];
-        if (t->data) w->terms[id] = (term){t->kind, t->shape, {t->data}, .owned_by_model = true};
+        if (t->data)
+            w->terms[id] =
+                (term){.kind = t->kind, .shape = t->shape, .data = t->data, .owned_by_model = true};
     }
     return CNNRT_OK;
 }
@@ -104,7 +106,7 @@ static cnnrt_status add_output(walk *w, const model_port *declared, port *out)
     const term *t = &w->terms[declared->tensor];
     *out = port_of(declared);
     if (t->kind != NUMBER_FLOAT) return unsupported("it holds integers, and outputs must be floating-point");
-    if (t->batch_bit > 1)
+    if (w->builder.change && t->batch_bit > 1)
         return unsupported("it fixes the batch at %" PRId64 ", because the batch is not its first axis",
                            w->builder.change->from);
     return builder_value(&w->builder, t, &out->value);
@@ -121,7 +123,8 @@ static cnnrt_status build(const cnnrt_model *model, const shape *shapes, const b
     TRY(walk_start(model, (builder){.graph = g, .memory = &g->memory, .change = change}, scratch, w));
     g->inputs = region_alloc(&g->memory, (size_t)model->input_count, sizeof(port));
     g->outputs = region_alloc(&g->memory, (size_t)model->output_count, sizeof(port));
-    if (!g->inputs || !g->outputs) return out_of_memory();
+    g->nodes = region_alloc(&g->memory, 0, sizeof(node)); /* Never NULL, even if there are none. */
+    if (!g->inputs || !g->outputs || !g->nodes) return out_of_memory();
     g->input_count = model->input_count;
     g->output_count = model->output_count;
 

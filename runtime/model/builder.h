@@ -9,13 +9,13 @@
 
 /* A tensor whose shape is known: a constant, or a value of the graph. */
 typedef struct term {
-    number_kind kind; /* NUMBER_NONE: an optional input that is absent. */
     shape shape;
     union {
         const void *data; /* NULL unless it is a constant. */
         const float *floats;
         const int64_t *integers;
     };
+    number_kind kind; /* NUMBER_NONE: an optional input that is absent. */
     bool owned_by_model;
     int value;          /* Unless it is a constant. */
     unsigned batch_bit; /* The bit of the axis that grows with a changed batch, or 0. See batch.h. */

@@ -8,7 +8,8 @@
 enum {
     MAX_MODEL_NODES = 100000,
     MAX_MODEL_TENSORS = 400000,
-    MAX_MODEL_PORTS = 1024, /* Inputs, and again outputs. */
+    MAX_MODEL_READS = 500000, /* The inputs of all nodes together. */
+    MAX_MODEL_PORTS = 1024,   /* Inputs, and again outputs. */
     /* With these two, a window's area, its reach, and any coordinate plus pads and reach fit in an int. */
     MAX_WINDOW_VALUE = 32767, /* A size, stride, dilation or pad. */
     MAX_MAP_SIDE = 1 << 29

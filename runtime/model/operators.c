@@ -19,8 +19,8 @@ typedef struct input_def {
 typedef struct operator_def {
     lowering *lower;
     int min_inputs;
-    input_def inputs[MAX_LISTED_INPUTS];
     bool repeats_input; /* Any number of inputs, each like the first. */
+    input_def inputs[MAX_LISTED_INPUTS];
 } operator_def;
 
 /* clang-format off */

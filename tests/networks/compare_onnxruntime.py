@@ -25,6 +25,7 @@ import onnxruntime
 import torch
 
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 8e-2}
+LEAST_INFLUENCE = 100 * TOLERANCES["fp32"]
 
 
 def parse_arguments():
@@ -63,7 +64,7 @@ def run_onnxruntime(model, batch):
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     (port,) = session.get_inputs()
-    x = np.random.default_rng(0).standard_normal((batch, *port.shape[1:]), np.float32)
+    x = exports.random_images(batch, port.shape[-1])
     samples = [session.run(None, {port.name: sample[None]}) for sample in x]
     return x, [np.concatenate(parts) for parts in zip(*samples, strict=True)]
 
@@ -89,7 +90,10 @@ def compare(args, name, form, precisions):
         model = (args.keep or Path(scratch)) / f"{name}-{form}{'-symbolic' * args.symbolic_batch}.onnx"
         if not model.exists():
             exports.export(name, form, args.symbolic_batch, model)
-        x, expected = run_onnxruntime(model, max(args.batches))
+        x, expected = run_onnxruntime(model, max(2, *args.batches))
+        influence = min(np.abs(y[0] - y[1]).max() / np.abs(y).max() for y in expected)
+        if form != "shipped" and not influence > LEAST_INFLUENCE:
+            return False, f"the input moves the output by only {influence:.1e}, so a match would prove little"
         passed, figures = True, []
         for precision in precisions:
             command = [*args.infer, "--precision", precision]

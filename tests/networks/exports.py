@@ -38,6 +38,14 @@ def input_side(name):
     return 299 if name == "inception_v3" else 224
 
 
+def random_images(batch, side):
+    """Noise over four patches of colour. Noise alone would average out in the pools."""
+    rng = np.random.default_rng(0)
+    quadrant = np.arange(side) * 2 // side
+    patches = rng.standard_normal((batch, 3, 2, 2), np.float32)[:, :, quadrant][..., quadrant]
+    return np.ascontiguousarray(patches + rng.standard_normal(patches.shape, np.float32) / 2)
+
+
 def randomise(model):
     for module in model.modules():
         if isinstance(module, nn.Conv2d | nn.Linear):
@@ -65,7 +73,7 @@ def calibrate(model, side):
     norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
     hooks = [norm.register_forward_pre_hook(set_statistics) for norm in norms]
     if norms:
-        model(torch.randn(1, 3, side, side))
+        model(torch.from_numpy(random_images(1, side)))
     for hook in hooks:
         hook.remove()
 
@@ -95,20 +103,34 @@ def export_torchvision(name, form, symbolic_batch, path):
         torch.onnx.export(build(name), (example,), path, input_names=["x"], verbose=False, **options)
 
 
+def take_weight_shapes(graph):
+    """Removes the weights, both those that are stored and those that a node fills, and gives their shapes."""
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    shapes = {name: array.shape for name, array in constants.items() if array.dtype == np.float32}
+    for tensor in [tensor for tensor in graph.initializer if tensor.name in shapes]:
+        graph.initializer.remove(tensor)
+    for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
+        shapes[node.output[0]] = tuple(constants[node.input[0]])
+        graph.node.remove(node)
+    return shapes
+
+
 def randomise_zoo_graph(graph):
     """The shipped graphs fill each weight with one number, so that all classes score the same."""
     rng = np.random.default_rng(0)
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
-        shape = tuple(numpy_helper.to_array(constants[node.input[0]]))
+    factors = set()  # Scales and variances, which must stay near 1.
+    for node in graph.node:
+        factors.update({"BatchNormalization": node.input[1::3], "Mul": node.input[1:]}.get(node.op_type, []))
+    factors |= {node.input[0] for node in graph.node if node.op_type == "Unsqueeze" and node.output[0] in factors}
+    gain = 14 if any(node.op_type == "Sum" for node in graph.node) else 24  # Residual sums grow by themselves.
+    for name, shape in take_weight_shapes(graph).items():
         weight = rng.random(shape, np.float32)
-        if len(shape) > 1:
-            weight -= 0.5
-            weight *= (12 / max(shape[-1], np.prod(shape[1:]))) ** 0.5
+        weight -= 0.5
+        if name in factors:
+            weight = 1 + weight / 2
         else:
-            weight = 0.5 + weight / 2  # It may be a variance.
-        graph.initializer.append(numpy_helper.from_array(weight, node.output[0]))
-        graph.node.remove(node)
+            weight *= (gain / np.prod(shape[1:])) ** 0.5 if len(shape) > 1 else 0.1
+        graph.initializer.append(numpy_helper.from_array(weight, name))
     if graph.node[-1].op_type == "Softmax":  # It would hide all but the largest score.
         graph.node[-1].op_type = "Identity"
 

@@ -111,6 +111,11 @@ def expand_and_copies(g):
 
 
 @cases.at(15)
+def nothing_to_compute(g):
+    g.check("Identity", g.input(2, 3))
+
+
+@cases.at(15)
 def shape_arithmetic(g):
     x = g.input(3, 5, 4, 6, declared=["n", 5, "h", "w"])
     shape = g.op("Shape", x)

@@ -111,6 +111,7 @@ GRAPHS = [
     ("output 0 is missing", graph_of((["x0"], ["y"]), (["x0"], []))),
     ("no output", model_edit(lambda model: model.graph.ClearField("output"))),
     ("an input has no name", model_edit(lambda model: model.graph.input.add())),
+    ("500001 inputs in all, over the limit", graph_of((["x0"] * 500_001, ["y"]))),
     ("more outputs than the limit of 1024", too_many_outputs),
     ('input "x0": it is int64, but must be float32', declared_input(TensorProto.INT64, [1, 4, 6, 6])),
     ('input "x0": rank 9 is over the limit', declared_input(FLOAT, [1] * 9)),
