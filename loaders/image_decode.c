@@ -22,6 +22,7 @@ enum { PADDING_BYTES = 8 };
 typedef struct watched_file {
     const uint8_t *bytes;
     size_t size, at;
+    const char *buffer;
     size_t scan_end, resume_at; /* Where the padding goes, and the marker after it. 0 once passed. */
     bool in_padding, skipped_padding, wanted_more;
 } watched_file;
@@ -41,7 +42,10 @@ static int read_watched(void *state, char *bytes, int count)
     }
     const size_t end = file->at < file->scan_end ? file->scan_end : file->size;
     const int64_t served = min_i64(count, (int64_t)(end - file->at));
-    file->wanted_more |= count > 0 && served == 0;
+    /* The first read fills the decoder's buffer, for which one byte will do. Any other needs all its bytes.
+     */
+    if (!file->buffer) file->buffer = bytes;
+    file->wanted_more |= served < (bytes == file->buffer ? 1 : count);
     memcpy(bytes, file->bytes + file->at, (size_t)served);
     file->at += (size_t)served;
     return (int)served;

@@ -12,8 +12,8 @@ static const image_format formats[] = {
     {"PNG", CODEC_PNG, SIGNATURE(0, "\x89PNG")},
     {"BMP", CODEC_BMP, SIGNATURE(0, "BM")},
     {"GIF", CODEC_GIF, SIGNATURE(0, "GIF8")},
-    {"PGM", CODEC_PNM, SIGNATURE(0, "P5")},
-    {"PPM", CODEC_PNM, SIGNATURE(0, "P6")},
+    {"PGM", CODEC_NONE, SIGNATURE(0, "P5")},
+    {"PPM", CODEC_NONE, SIGNATURE(0, "P6")},
     {"WebP", CODEC_NONE, SIGNATURE(8, "WEBP")},
     {"TIFF", CODEC_NONE, SIGNATURE(0, "II*\0")},
     {"TIFF", CODEC_NONE, SIGNATURE(0, "MM\0*")},
@@ -52,5 +52,5 @@ cnnrt_status image_format_of(const uint8_t *file, size_t size, const image_forma
         return set_error(CNNRT_ERR_FORMAT, "not an image, but a Git LFS pointer to one: run git lfs pull");
     if (matches(&npy, file, size))
         return set_error(CNNRT_ERR_FORMAT, "not an image, but a .npy tensor, which infer takes with --input");
-    return set_error(CNNRT_ERR_FORMAT, "not an image: expected JPEG, PNG, BMP, GIF, PPM or PGM");
+    return set_error(CNNRT_ERR_FORMAT, "not an image: expected JPEG, PNG, BMP or GIF");
 }

@@ -163,7 +163,7 @@ typedef struct cnnrt_image_info {
     cnnrt_pixel_format format;
 } cnnrt_image_info;
 
-/* Decodes a JPEG, PNG, BMP, GIF, PPM or PGM, recognised by its content, and turns it upright as its
+/* Decodes a JPEG, PNG, BMP or GIF, recognised by its content, and turns it upright as its
  * EXIF orientation says. A truncated file is an error. On failure, *out is NULL. */
 CNNRT_API cnnrt_status cnnrt_image_load_file(const char *path, cnnrt_image **out);
 /* Keeps no pointer into bytes. */
@@ -191,7 +191,7 @@ typedef enum cnnrt_resize {
     CNNRT_RESIZE_STRETCH = 2 /* Keep the whole picture. */
 } cnnrt_resize;
 
-/* Antialiased, with the same results as Pillow. */
+/* Antialiased, with Pillow's weights and rounding. */
 typedef enum cnnrt_filter {
     CNNRT_FILTER_PRESET = 0,
     CNNRT_FILTER_BILINEAR = 1,

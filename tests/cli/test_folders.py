@@ -1,0 +1,90 @@
+"""Many images at once: order, batches, bad files, and memory."""
+
+import os
+import pty
+import subprocess
+
+import numpy as np
+import pytest
+from command import INFER, infer, infer_json, json_lines, refusal
+from tiny_models import colour_model, colour_picture, echo_model, noise_picture
+
+
+@pytest.fixture(scope="module")
+def album(tmp_path_factory):
+    """A folder, and each picture's path and class in order. Some are large, so that decoders finish out of turn."""
+    folder = tmp_path_factory.mktemp("album")
+    classes = np.random.default_rng(1).integers(0, 3, 101)
+    paths = [folder / f"{i // 40}" / f"{i:03}.{'PNG' if i % 2 else 'png'}" for i in range(len(classes))]
+    for i, (path, channel) in enumerate(zip(paths, classes, strict=True)):
+        colour_picture(path, channel, (600, 400) if i % 10 == 0 else (24, 20))
+    for ignored in ("notes.txt", "._000.png", ".cache/a.png"):
+        colour_picture(folder / ignored, 0)
+    (folder / "0" / "loop").symlink_to(folder)
+    return folder, [(str(path), int(channel)) for path, channel in zip(paths, classes, strict=True)]
+
+
+def best_classes(lines):
+    return [(line["image"], line["top"][0]["index"]) for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("model_batch", "options"),
+    [("n", ""), ("n", "--batch 7 --workers 8"), ("n", "--batch 200"), (1, "--batch 4 --workers 1"), (8, "")],
+)
+def test_results_keep_their_order(tmp_path, album, model_batch, options):
+    folder, expected = album
+    model = colour_model(tmp_path / "m.onnx", batch=model_batch)
+    assert best_classes(infer_json(model, folder, *options.split(), "--output-dir", tmp_path)) == expected
+    assert np.load(tmp_path / "output_0.npy").argmax(axis=1).tolist() == [channel for _, channel in expected]
+
+
+def test_a_bad_image_is_reported_and_skipped(tmp_path):
+    good = [colour_picture(tmp_path / "in" / name, channel) for channel, name in enumerate(["a.png", "c.png", "e.png"])]
+    (tmp_path / "in" / "b.jpg").write_text("no picture here")
+    noise_picture(8, 8).save(tmp_path / "in" / "d.webp")
+    words = (tmp_path / "in", tmp_path / "absent.jpg", "--batch", 2, "--json", "--summary", "--output-dir", tmp_path)
+    done = infer(colour_model(tmp_path / "m.onnx"), *words, status=1)
+    *lines, summary = json_lines(done.stdout)
+    assert best_classes(lines) == [(str(path), channel) for channel, path in enumerate(good)]
+    assert (summary["images"], summary["skipped"]) == (3, 3)
+    assert np.load(tmp_path / "output_0.npy").argmax(axis=1).tolist() == [0, 1, 2]
+    causes = ["b.jpg: not an image", "d.webp: WebP is not supported", "absent.jpg: No such file"]
+    assert all(cause in line for cause, line in zip(causes, done.stderr.splitlines(), strict=True))
+
+
+def test_an_empty_folder_is_a_failure(tmp_path):
+    assert "has no images" in refusal(colour_model(tmp_path / "m.onnx"), tmp_path)
+
+
+def test_a_failure_of_every_image_stops_the_run_and_is_said_once(tmp_path, album):
+    printed = refusal(colour_model(tmp_path / "m.onnx"), album[0], "--resize", "8", "--workers", "8")
+    assert printed.count("\n") == 1 and "cannot resize to 8" in printed
+
+
+def test_only_a_terminal_gets_a_progress_bar(tmp_path, album):
+    words = [colour_model(tmp_path / "m.onnx"), album[0], "--batch", "25"]
+    piped = infer(*words)
+    assert piped.stderr == ""
+    screen, terminal = pty.openpty()
+    shown = subprocess.run([INFER, *words, "--device", "cpu"], stdout=subprocess.PIPE, stderr=terminal, check=True)
+    drawn = os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert b"25/101" in drawn and drawn.endswith(b"\r\x1b[K")
+    assert shown.stdout.decode() == piped.stdout
+
+
+def test_memory_does_not_grow_with_the_count(tmp_path, monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=0")
+    model, picture = echo_model(tmp_path / "m.onnx", [1, 3, 224, 224]), colour_picture(tmp_path / "a.png", 0)
+
+    def peak_megabytes(count):
+        command = [INFER, model, "--device", "cpu", "--workers", "2", *[picture] * count]
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        _, child.returncode, usage = os.wait4(child.pid, 0)
+        assert child.returncode == 0
+        return usage.ru_maxrss / 1024
+
+    # Keeping the extra inputs alone would take 160 MB.
+    assert peak_megabytes(300) < peak_megabytes(30) + 40

@@ -1,0 +1,1 @@
+cnnrt_add_pytests(cli)
