@@ -27,11 +27,7 @@ function(cnnrt_add_pytests label)
     foreach(script IN LISTS scripts)
         get_filename_component(name ${script} NAME_WE)
         add_test(NAME ${name} COMMAND Python3::Interpreter -m pytest -q ${script})
-        set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS ${label}
-            ENVIRONMENT "CNNRT_BUILD=${PROJECT_BINARY_DIR};${ARGN}")
-        if(name MATCHES "^test_gpu_")
-            set_property(TEST ${name} APPEND PROPERTY LABELS gpu)
-        endif()
+        set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT "CNNRT_BUILD=${PROJECT_BINARY_DIR};${ARGN}")
     endforeach()
 endfunction()
 
