@@ -1,0 +1,14 @@
+"""CNN inference for ONNX models on NVIDIA GPUs.
+
+>>> engine = cnnrt.Engine(cnnrt.Model("resnet50.onnx"), precision="fp16")
+>>> (scores,) = engine.run(engine.prepare(["cat.jpg"]))
+"""
+
+from cnnrt._device_arrays import DeviceArray
+from cnnrt._engine import Engine, EngineInfo
+from cnnrt._image import Image, Preprocess
+from cnnrt._library import Error, Status, library
+from cnnrt._model import Model, TensorInfo
+
+__all__ = ["DeviceArray", "Engine", "EngineInfo", "Error", "Image", "Model", "Preprocess", "Status", "TensorInfo"]
+__version__: str = library.cnnrt_version().decode()

@@ -1,0 +1,81 @@
+import ctypes
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cnnrt._library import CPreprocess, c_path, enum_value, int32, library
+from cnnrt._model import destroy_with
+
+ImageSource = str | os.PathLike[str] | bytes | NDArray[np.uint8]
+_RGB, _RGBA, _GREY = 0, 2, 4  # Each BGR format follows its RGB one.
+
+
+class Image:
+    """A picture: from a path, from a file's bytes, or from a uint8 array of H x W, or H x W x 1, 3 or 4.
+
+    An array is not copied unless its pixels are scattered. Set bgr for one from OpenCV.
+    """
+
+    def __init__(self, source: ImageSource, *, bgr: bool = False) -> None:
+        self._handle = ctypes.c_void_p()
+        if isinstance(source, np.ndarray):
+            self._wrap(source, bgr)
+        elif isinstance(source, bytes):
+            library.cnnrt_image_load_memory(source, len(source), self._handle)
+        else:
+            library.cnnrt_image_load_file(c_path(source), self._handle)
+        destroy_with(self, library.cnnrt_image_destroy, self._handle)
+        info = library.cnnrt_image_describe(self._handle).contents
+        self.width: int = info.width
+        self.height: int = info.height
+
+    def _wrap(self, pixels: NDArray[np.uint8], bgr: bool) -> None:
+        channels = 1 if pixels.ndim == 2 else pixels.shape[2] if pixels.ndim == 3 else 0
+        if pixels.dtype != np.uint8 or channels not in (1, 3, 4) or pixels.size == 0:
+            raise ValueError(f"pixels must be uint8, H x W or H x W x 1, 3 or 4, not {pixels.dtype} {pixels.shape}")
+        height, width = int32("the height", pixels.shape[0]), int32("the width", pixels.shape[1])
+        if not pixels[0].flags.c_contiguous or pixels.strides[0] < width * channels:
+            pixels = pixels.copy()
+        self._pixels = pixels
+        pixel_format = _GREY if channels == 1 else (_RGB if channels == 3 else _RGBA) + bgr
+        library.cnnrt_image_wrap(pixels.ctypes.data, pixel_format, width, height, pixels.strides[0], self._handle)
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """A preset, and changes to it. A float input gets (pixel / 255 * range - mean) / deviation."""
+
+    preset: Literal["torchvision", "timm", "inception", "caffe"] = "torchvision"
+    resize: int | Literal["stretch"] | None = None  # The shorter side before the centre crop, or no crop.
+    filter: Literal["bilinear", "bicubic"] | None = None
+    channel_order: Literal["rgb", "bgr"] | None = None
+    mean: Sequence[float] | None = None  # One value or three, in the model's channel order.
+    deviation: Sequence[float] | None = None
+    range: float | None = None
+
+
+def _channel_values(what: str, values: Sequence[float] | None) -> ctypes.Array[ctypes.c_float] | None:
+    if values is None:
+        return None
+    if len(values) not in (1, 3):
+        raise ValueError(f"{what} needs one value or three, not {len(values)}")
+    return (ctypes.c_float * 3)(*np.broadcast_to(values, 3))
+
+
+def c_preprocess(options: Preprocess) -> CPreprocess:
+    resize = options.resize
+    return CPreprocess(
+        struct_size=ctypes.sizeof(CPreprocess),
+        preset=enum_value("preset", options.preset, ("torchvision", "timm", "inception", "caffe")),
+        resize=enum_value("resize", "a size" if isinstance(resize, int) else resize, (None, "a size", "stretch")),
+        shorter_side=int32("resize", resize) if isinstance(resize, int) else 0,
+        filter=enum_value("filter", options.filter, (None, "bilinear", "bicubic")),
+        channel_order=enum_value("channel_order", options.channel_order, (None, "rgb", "bgr")),
+        mean=_channel_values("mean", options.mean),
+        deviation=_channel_values("deviation", options.deviation),
+        range=options.range or 0,
+    )

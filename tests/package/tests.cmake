@@ -1,0 +1,3 @@
+if(NOT CNNRT_SANITIZE)
+    cnnrt_add_pytests(package)
+endif()

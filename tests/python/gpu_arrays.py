@@ -1,0 +1,68 @@
+#!/usr/bin/env python3
+"""PyTorch's CUDA tensors through the Python module: on a stream, and inside PyTorch's own graph capture.
+
+    CNNRT_LIBRARY=build/lib/libcnnrt.so PYTHONPATH=runtime/python python3 tests/python/gpu_arrays.py
+
+Exits with 77 where there is no GPU or no PyTorch, or with 1 if CNNRT_REQUIRE_GPU is set.
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import cnnrt
+import numpy as np
+from onnx import helper
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
+from tiny_models import save_model
+
+
+def skip(reason):
+    print(f"cannot run: {reason}", file=sys.stderr)
+    sys.exit(1 if "CNNRT_REQUIRE_GPU" in os.environ else 77)
+
+
+def check(engine, torch, filters):
+    x, y = torch.empty(2, 16, 20, 20, device="cuda"), torch.empty(2, 32, 20, 20, device="cuda")
+
+    def run():
+        engine.enqueue([x], [y], stream=torch.cuda.current_stream().cuda_stream)
+
+    def check_fresh_input(launch):
+        x.normal_()
+        y.fill_(float("nan"))
+        launch()
+        expected = torch.nn.functional.conv2d(x.cpu(), torch.from_numpy(filters), padding=1).relu()
+        np.testing.assert_allclose(y.cpu(), expected, rtol=0, atol=1e-4 * expected.max().item())
+        np.testing.assert_array_equal(engine.run(x.cpu().numpy())[0], y.cpu())
+
+    check_fresh_input(run)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        check_fresh_input(run)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        run()
+    check_fresh_input(graph.replay)
+    check_fresh_input(graph.replay)
+
+
+def main():
+    filters = np.random.default_rng(0).standard_normal((32, 16, 3, 3), np.float32)
+    nodes = [helper.make_node("Conv", ["x", "w"], ["maps"], pads=[1] * 4), helper.make_node("Relu", ["maps"], ["y"])]
+    with tempfile.TemporaryDirectory() as folder:
+        model = cnnrt.Model(save_model(f"{folder}/m.onnx", nodes, {"x": [2, 16, 20, 20]}, {"y": None}, {"w": filters}))
+    engine = cnnrt.Engine(model, device="auto")
+    if engine.info.fallback_reason:
+        skip(engine.info.fallback_reason)
+    try:
+        import torch
+    except ImportError:
+        skip("PyTorch is not installed: .venv/bin/pip install torch")
+    check(engine, torch, filters)
+    print(f"passed on {engine.info.device_name}")
+
+
+if __name__ == "__main__":
+    main()

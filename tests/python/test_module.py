@@ -1,0 +1,124 @@
+"""The Python module on the CPU."""
+
+import gc
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import cnnrt
+import numpy as np
+import PIL.Image
+import pytest
+from command import CAT, infer, infer_output
+from onnx import helper
+from tiny_models import echo_model, noise_picture, save_model
+
+SHAPE = (2, 3)
+X = np.arange(6, dtype=np.float32).reshape(SHAPE)
+
+
+@pytest.fixture
+def path(tmp_path):
+    nodes = [helper.make_node("Sub", ["a", "b"], ["difference"]), helper.make_node("Mul", ["a", "b"], ["product"])]
+    ends = [dict.fromkeys(names, ("n", 3)) for names in (["a", "b"], ["difference", "product"])]
+    return save_model(tmp_path / "m.onnx", nodes, *ends)
+
+
+@pytest.fixture
+def engine(path):
+    return cnnrt.Engine(cnnrt.Model(path), device="cpu", batch=2)
+
+
+def test_the_version_is_the_librarys():
+    assert infer("--version").stdout == f"infer {cnnrt.__version__}\n"
+
+
+def test_inputs_and_outputs_are_described(path):
+    model = cnnrt.Model(path.read_bytes())
+    assert model.inputs == tuple(cnnrt.TensorInfo(name, np.dtype(np.float32), (-1, 3)) for name in "ab")
+    engine = cnnrt.Engine(model, device="cpu", shapes={"b": (5, 3), "a": (5, 3)})
+    assert [(info.name, info.shape) for info in engine.outputs] == [("difference", (5, 3)), ("product", (5, 3))]
+    assert (engine.info.device, engine.info.fallback_reason) == ("cpu", None)
+
+
+def test_run_converts_what_it_safely_can_and_outlives_its_model(engine):
+    gc.collect()
+    difference, product = engine.run(np.asfortranarray(X, np.float64), [[1, 1, 1], [2, 2, 2]])
+    np.testing.assert_array_equal(difference, [[-1, 0, 1], [1, 2, 3]])
+    np.testing.assert_array_equal(product, [[0, 1, 2], [6, 8, 10]])
+
+
+def test_threads_may_share_an_engine(engine):
+    with ThreadPoolExecutor(4) as pool:
+        products = list(pool.map(lambda n: engine.run(X, np.full(SHAPE, n))[1], range(200)))
+    np.testing.assert_array_equal(products, [X * n for n in range(200)])
+
+
+def test_wrong_arguments_raise(tmp_path, path, engine):
+    with pytest.raises(ValueError, match="1 were given"):
+        engine.run(X)
+    with pytest.raises(ValueError, match=r"'b' must have shape \(2, 3\)"):
+        engine.run(X, X.T)
+    with pytest.raises(ValueError, match="precision must be one of fp32"):
+        cnnrt.Engine(cnnrt.Model(path), precision="int8")
+    with pytest.raises(ValueError, match="batch is out of range"):
+        cnnrt.Engine(cnnrt.Model(path), batch=2**32 + 1)
+    takes_bytes = cnnrt.Engine(cnnrt.Model(echo_model(tmp_path / "u.onnx", SHAPE, np.uint8)), device="cpu")
+    with pytest.raises(TypeError, match="must be uint8"):
+        takes_bytes.run(X)
+
+
+def test_library_errors_carry_their_status_and_can_be_pickled(tmp_path):
+    with pytest.raises(cnnrt.Error, match=r"absent\.onnx") as caught:
+        cnnrt.Model(tmp_path / "absent.onnx")
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (copy.status, str(copy)) == (cnnrt.Status.IO, str(caught.value))
+
+
+def described(**changes):
+    interface = {"shape": SHAPE, "typestr": "<f4", "data": (4096, False), "strides": None, "version": 3}
+    return SimpleNamespace(__cuda_array_interface__=interface | changes)
+
+
+@pytest.mark.parametrize(
+    ("output", "error", "message"),
+    [
+        (X, TypeError, "not in GPU memory"),
+        (described(typestr="<f2"), ValueError, "not float16"),
+        (described(shape=(3, 2)), ValueError, r"not float32 \(3, 2\)"),
+        (described(strides=(4, 8)), ValueError, "contiguous"),
+        (described(data=(4096, True)), ValueError, "read-only"),
+        (described(strides=(12, 4)), cnnrt.Error, "CUDA"),  # The array passes, and the CPU engine refuses.
+    ],
+)
+def test_device_arrays_are_checked(engine, output, error, message):
+    with pytest.raises(error, match=message):
+        engine.enqueue([described(), described()], [described(), output], stream=0)
+
+
+def test_prepare_matches_infer(tmp_path):
+    model = echo_model(tmp_path / "m.onnx", ("n", 3, 20, 20))
+    engine = cnnrt.Engine(cnnrt.Model(model), device="cpu", batch=3)
+    options = cnnrt.Preprocess("caffe", 30, "bicubic", "rgb", mean=(1, 2, 3), deviation=[4], range=100)
+    words = "--preset caffe --resize 30 --filter bicubic --channel-order rgb --mean 1,2,3 --std 4 --range 100"
+    (expected,) = infer_output(model, CAT, *words.split())
+    np.testing.assert_array_equal(engine.prepare([CAT, CAT.read_bytes()], options), [expected, expected, 0 * expected])
+    with pytest.raises(cnnrt.Error, match="batch of 3"):
+        engine.prepare([CAT] * 4)
+
+
+def test_arrays_of_pixels_in_any_layout(tmp_path):
+    engine = cnnrt.Engine(cnnrt.Model(echo_model(tmp_path / "m.onnx", (1, 9, 12, 3), np.uint8)), device="cpu")
+    frame = np.array(noise_picture(40, 30))
+    window = frame[5:14, 7:19]
+    for image, expected in [
+        (window, window),
+        (window[::-1], window[::-1]),
+        (window[..., ::-1], window[..., ::-1]),
+        (cnnrt.Image(window, bgr=True), window[..., ::-1]),
+        (window[..., 0], window[..., [0, 0, 0]]),
+        (np.array(PIL.Image.fromarray(window).convert("RGBA")), window),
+    ]:
+        np.testing.assert_array_equal(engine.prepare([image], cnnrt.Preprocess(resize="stretch"))[0], expected)
+    with pytest.raises(ValueError, match="must be uint8"):
+        cnnrt.Image(frame / 255)
