@@ -28,6 +28,6 @@ install_requirements() {
     install_packages python3-venv ca-certificates
     [[ -x .venv/bin/pip ]] || python3 -m venv .venv
     echo "Installing $1 into .venv" >&2
-    .venv/bin/pip install --quiet --no-compile --requirement "$1"
+    .venv/bin/pip install --quiet --requirement "$1"
     cp "$1" "$stamp"
 }
