@@ -27,7 +27,8 @@ function(cnnrt_add_pytests label)
     foreach(script IN LISTS scripts)
         get_filename_component(name ${script} NAME_WE)
         add_test(NAME ${name} COMMAND Python3::Interpreter -m pytest -q ${script})
-        set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT "CNNRT_BUILD=${PROJECT_BINARY_DIR};${ARGN}")
+        set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600
+            ENVIRONMENT "CNNRT_BUILD=${PROJECT_BINARY_DIR};${ARGN}")
     endforeach()
 endfunction()
 
