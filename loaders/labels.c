@@ -53,6 +53,18 @@ static cnnrt_status read_text(const void *bytes, size_t size, char **out)
     return CNNRT_OK;
 }
 
+/* Text that was copied from a web page has no-break spaces. */
+static void make_spaces_plain(char *text)
+{
+    char *to = text;
+    for (; *text; text++) {
+        const bool is_no_break = text[0] == '\xc2' && text[1] == '\xa0';
+        text += is_no_break;
+        *to++ = is_no_break ? ' ' : *text;
+    }
+    *to = 0;
+}
+
 static cnnrt_status split_lines(char *text, labels *out)
 {
     size_t most = 2; /* The last line, and a background class. */
@@ -60,16 +72,17 @@ static cnnrt_status split_lines(char *text, labels *out)
     out->names = calloc(most, sizeof *out->names);
     if (!out->names) return out_of_memory();
 
-    for (size_t line = 0; *text; line++) {
+    size_t line = 0;
+    do {
         text += strspn(text, blanks);
         char *end = text + strcspn(text, "\r\n");
         char *next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != 0);
         while (end > text && strchr(blanks, end[-1])) end--;
         *end = 0;
-        out->names[line] = text;
-        if (*text) out->count = line + 1;
+        out->names[line++] = text;
+        if (*text) out->count = line;
         text = next;
-    }
+    } while (*text);
     return out->count ? CNNRT_OK : set_error(CNNRT_ERR_FORMAT, "the file is empty");
 }
 
@@ -106,6 +119,7 @@ cnnrt_status labels_parse(const void *bytes, size_t size, labels *out)
     if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0) text += strlen(byte_order_mark);
     if ((*text == '{' || *text == '[') && strchr("\"0", text[1 + strspn(text + 1, " \t\r\n")]))
         return set_error(CNNRT_ERR_UNSUPPORTED, "this is JSON or a Python literal: write one label a line");
+    make_spaces_plain(text);
     TRY(split_lines(text, out));
     drop_keys(out);
     return CNNRT_OK;

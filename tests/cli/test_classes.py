@@ -51,7 +51,7 @@ def test_imagenet_labels_are_built_in(tmp_path, green, classes):
         "red \n\tvert é\nblue\n \n".encode("utf-8-sig"),
         "red\r\nvert é\r\nblue\r\n".encode("utf-16"),
         "red\nvert é\nblue\n".encode("cp1252"),
-        "n00000001 red\nn00000002 vert é\nn00000003\tblue\n".encode(),
+        "n00000001 red\nn00000002\u00a0vert\u00a0é\nn00000003\tblue\n".encode(),
         "0 red\n1: vert é\n2,blue\n".encode(),
     ],
 )
