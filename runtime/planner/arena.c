@@ -18,9 +18,10 @@ static bool in_arena(const plan *p, const place *at)
 }
 
 typedef struct tenancy {
-    int last_wave_uses; /* How many places name the buffer in its last wave. */
-    int host;           /* The buffer whose bytes it takes over, or itself. */
-    int host_until;     /* For a host: the last wave of its last guest. */
+    int first_wave_uses; /* How many places name the buffer in its first wave, */
+    int last_wave_uses;  /* and in its last. */
+    int host;            /* The buffer whose bytes it takes over, or itself. */
+    int host_until;      /* For a host: the last wave of its last guest. */
     bool placed;
 } tenancy;
 
@@ -33,25 +34,27 @@ static void find_lives(plan *p, tenancy *tenancies)
             if (!in_arena(p, at)) continue;
             buffer *used = &p->buffers[at->buffer];
             if (used->last_wave < 0) used->first_wave = s->wave;
-            const int uses = used->last_wave == s->wave ? tenancies[at->buffer].last_wave_uses : 0;
-            used->last_wave = s->wave;
-            tenancies[at->buffer] = (tenancy){uses + 1, at->buffer, s->wave, false};
+            tenancy *own = &tenancies[at->buffer];
+            own->first_wave_uses += used->first_wave == s->wave;
+            own->last_wave_uses = used->last_wave == s->wave ? own->last_wave_uses + 1 : 1;
+            own->host = at->buffer;
+            own->host_until = used->last_wave = s->wave;
         }
     }
 }
 
-/* A convolution writes over its residual if that dies with it: the lines are in L2 already. Both must be
- * whole buffers, or another part of either could be in use at the same time. */
+/* A convolution writes over its residual if that dies with it: the lines are in L2 already. Either buffer may
+ * be a Concat's, so no other step may use the old one from this wave on, or the new one until after it. */
 static void overwrite_residuals(const plan *p, tenancy *tenancies)
 {
     for (const step *s = p->steps; s != p->steps + p->step_count; s++) {
         const place *old = &s->inputs[CONV_RESIDUAL], *fresh = &s->output;
         if (s->problem.op != OP_CONV || !in_arena(p, old) || !in_arena(p, fresh)) continue;
-        const tensor *result = &s->problem.output, whole = layout_pixels(result->type, result->dims);
         const buffer *dying = &p->buffers[old->buffer], *born = &p->buffers[fresh->buffer];
-        if (dying->last_wave != s->wave || tenancies[old->buffer].last_wave_uses > 1 || old->offset_bytes ||
-            fresh->offset_bytes || born->bytes != layout_bytes(&whole) || dying->bytes != born->bytes ||
-            tensor_pixel_pitch(&s->problem.inputs[CONV_RESIDUAL]) != tensor_pixel_pitch(result))
+        if (dying->last_wave != s->wave || tenancies[old->buffer].last_wave_uses > 1 ||
+            born->first_wave != s->wave || tenancies[fresh->buffer].first_wave_uses > 1 ||
+            old->offset_bytes != fresh->offset_bytes || dying->bytes != born->bytes ||
+            tensor_pixel_pitch(&s->problem.inputs[CONV_RESIDUAL]) != tensor_pixel_pitch(&s->problem.output))
             continue;
         const int host = tenancies[old->buffer].host;
         tenancies[fresh->buffer].host = host;
