@@ -1,0 +1,188 @@
+/* The runs of nodes that each pass and each fusion looks for, often with one condition broken. */
+#include "tests/planner/random_graph.h"
+
+static int64_t channels_for(sketch *s, int x)
+{
+    return random_channels(s, pixels_of(s, x));
+}
+
+static int some_conv(sketch *s, int x)
+{
+    const int64_t channels = channels_for(s, x);
+    return add_conv(s, x, channels, one_in(s, 2) ? 1 : 3, 1);
+}
+
+static int maybe_activated(sketch *s, int x)
+{
+    return one_in(s, 2) ? add_activation(s, x, random_activation(s)) : x;
+}
+
+static int either_order(sketch *s, elementwise_kind kind, int a, int b)
+{
+    return one_in(s, 2) ? add_binary(s, kind, a, b) : add_binary(s, kind, b, a);
+}
+
+static int gate(sketch *s, int x)
+{
+    static const activation gates[] = {{ACT_SIGMOID, 0, 0}, {ACT_HARD_SIGMOID, 0.2f, 0.5f}, {ACT_TANH, 0, 0}};
+    if (one_in(s, 2)) x = some_conv(s, x);
+    const int gated = one_in(s, 5) ? random_partner(s, shape_of(s, x)) : x;
+    return either_order(s, EW_MUL, gated, add_activation(s, x, gates[roll(s, 0, 2)]));
+}
+
+static int with_scalar(sketch *s, elementwise_kind kind, int x, float number)
+{
+    const int scalar = add_scalar(s, one_in(s, 12) ? 1.25f * number : number);
+    return kind == EW_DIV ? add_binary(s, kind, x, scalar) : either_order(s, kind, x, scalar);
+}
+
+static int gelu(sketch *s, int x)
+{
+    const int scaled = one_in(s, 2) ? with_scalar(s, EW_DIV, x, (float)M_SQRT2)
+                                    : with_scalar(s, EW_MUL, x, (float)M_SQRT1_2);
+    const int erf = with_scalar(s, EW_ADD, add_activation(s, scaled, (activation){.kind = ACT_ERF}), 1);
+    if (one_in(s, 8)) x = random_partner(s, shape_of(s, x));
+    switch (roll(s, 0, 2)) {
+    case 0: return either_order(s, EW_MUL, with_scalar(s, EW_MUL, x, 0.5f), erf);
+    case 1: return either_order(s, EW_MUL, with_scalar(s, EW_MUL, erf, 0.5f), x);
+    default: return with_scalar(s, EW_MUL, either_order(s, EW_MUL, x, erf), 0.5f);
+    }
+}
+
+static int padded_conv(sketch *s, int x)
+{
+    pad_params pad = {.kind = one_in(s, 6) ? PAD_EDGE : PAD_CONSTANT, .value = one_in(s, 6)};
+    int64_t end[MAX_RANK] = {0, one_in(s, 6)};
+    for (int axis = AXIS_H; axis <= AXIS_W; axis++) {
+        pad.begin[axis] = roll(s, 0, 2);
+        end[axis] = roll(s, 0, 2);
+    }
+    return some_conv(s, add_pad(s, x, pad, end));
+}
+
+static int affine_chain(sketch *s, int x)
+{
+    if (!one_in(s, 3)) x = some_conv(s, x);
+    const shape map = shape_of(s, x);
+    const shape constants[] = {SHAPE(map.dims[AXIS_C], 1, 1),
+                               SHAPE(1, map.dims[AXIS_C], 1, 1),
+                               {0},
+                               SHAPE(map.dims[AXIS_W]),
+                               SHAPE(map.dims[AXIS_N], 1, 1, 1)};
+    for (int links = roll(s, 1, 3); links > 0; links--) {
+        const int constant = add_constant(s, constants[roll(s, 0, one_in(s, 3) ? 4 : 2)], 0.5f, 1.5f);
+        const elementwise_kind kind = (elementwise_kind)roll(s, EW_ADD, EW_DIV);
+        if (one_in(s, 4))
+            x = add_batch_norm(s, x);
+        else
+            x = kind == EW_DIV ? add_binary(s, kind, x, constant) : either_order(s, kind, x, constant);
+        if (one_in(s, 6)) x = add_activation(s, x, RELU);
+    }
+    return x;
+}
+
+static int residual(sketch *s, int x)
+{
+    const int64_t channels = one_in(s, 2) ? shape_of(s, x).dims[AXIS_C] : channels_for(s, x);
+    const int stride = one_in(s, 3) ? 2 : 1, inner = one_in(s, 2) ? some_conv(s, x) : x;
+    const int main = add_conv(s, inner, channels, one_in(s, 2) ? 1 : 3, stride);
+    int other = one_in(s, 2) ? add_conv(s, x, channels, one_in(s, 5) ? 3 : 1, stride)
+                             : random_partner(s, shape_of(s, main));
+    if (one_in(s, 4)) other = add_batch_norm(s, other);
+    if (one_in(s, 8)) other = add_activation(s, other, RELU);
+    if (one_in(s, 10)) other = add_global_average(s, other);
+    return maybe_activated(s, either_order(s, EW_ADD, main, other));
+}
+
+/* The sum may be written over its residual, and also lies in a Concat that is hardly wider. */
+static int residual_in_concat(sketch *s, int x)
+{
+    const int64_t channels = one_in(s, 2) ? roll(s, 1, 3) : channels_for(s, x);
+    const int shortcut = add_conv_unit(s, x, channels, 3, 1);
+    int parts[2] = {add_binary(s, EW_ADD, add_conv(s, x, channels, 3, 1), shortcut)};
+    shape other = shape_of(s, x);
+    other.dims[AXIS_C] = 1;
+    parts[1] = random_partner(s, other);
+    return add_concat(s, AXIS_C, 2, parts);
+}
+
+static int bottleneck(sketch *s, int x)
+{
+    const int64_t narrow = channels_for(s, x), wide = channels_for(s, x);
+    return add_bottleneck(s, add_bottleneck(s, x, narrow, wide, roll(s, 1, 2)), narrow, wide, 1);
+}
+
+static int classifier(sketch *s, int x)
+{
+    if (one_in(s, 2)) x = some_conv(s, x);
+    if (one_in(s, 2))
+        x = one_in(s, 5) ? add_reduce(s, x, (reduce_kind)roll(s, 0, 1), 3u << AXIS_C)
+                         : add_global_average(s, x);
+    const int64_t classes = channels_for(s, x);
+    const int scores = add_linear(s, add_flatten(s, x), classes, one_in(s, 4));
+    if (!one_in(s, 3)) return maybe_activated(s, scores);
+    return add_unary(s, OP_SOFTMAX, (op_params){.across = {.axes = 2}}, scores, shape_of(s, scores));
+}
+
+static int squeeze_and_excite(sketch *s, int x)
+{
+    const int squeezed = add_conv_unit(s, add_global_average(s, x), 8, 1, 1);
+    const int weights = add_conv(s, squeezed, shape_of(s, x).dims[AXIS_C], 1, 1);
+    return either_order(s, EW_MUL, x, add_activation(s, weights, (activation){.kind = ACT_SIGMOID}));
+}
+
+static int siblings(sketch *s, int x)
+{
+    int parts[10];
+    const int count = one_in(s, 8) ? 10 : roll(s, 2, 4), stride = one_in(s, 4) ? 2 : 1;
+    const activation shared = random_activation(s);
+    for (int i = 0; i < count; i++) {
+        const int64_t channels = one_in(s, 6) ? 5 : 8;
+        const int sibling = add_conv(s, x, channels, one_in(s, 8) ? 3 : 1, stride);
+        parts[i] = add_activation(s, sibling, one_in(s, 8) ? random_activation(s) : shared);
+        if (one_in(s, 2)) parts[i] = add_conv(s, parts[i], 8, 3, 1);
+        const int other = roll(s, 0, i), moved = parts[other];
+        parts[other] = parts[i];
+        parts[i] = moved;
+    }
+    return add_concat(s, AXIS_C, roll(s, 1, count), parts);
+}
+
+static int inception(sketch *s, int x)
+{
+    return add_inception(s, x, one_in(s, 4) ? 3 : 8);
+}
+
+static int dense_block(sketch *s, int x)
+{
+    const int layers = roll(s, 1, 3), first = one_in(s, 2) ? some_conv(s, x) : x;
+    return add_dense_block(s, first, layers, one_in(s, 4) ? 3 : 8);
+}
+
+static int nested_concats(sketch *s, int x)
+{
+    int parts[3];
+    for (int i = 0; i < 3; i++) parts[i] = i && one_in(s, 4) ? parts[0] : some_conv(s, x);
+    const int inner = add_concat(s, AXIS_C, 2, parts);
+    parts[roll(s, 0, 2)] = inner;
+    return add_concat(s, AXIS_C, 3, parts);
+}
+
+static int stem(sketch *s, int x)
+{
+    const int size = 2 * roll(s, 1, 3) + 1, stride = roll(s, 1, 2);
+    x = add_conv_unit(s, x, one_in(s, 2) && pixels_of(s, x) < 600 ? 64 : channels_for(s, x), size, stride);
+    const shape map = shape_of(s, x);
+    const window usual = square_window(map.dims[AXIS_H] > 1 && map.dims[AXIS_W] > 1 ? roll(s, 2, 3) : 3, 2);
+    const pool_kind kind = one_in(s, 6) ? POOL_AVERAGE : POOL_MAX;
+    return add_pool(s, x, kind, one_in(s, 4) ? random_window(s, x, true) : usual);
+}
+
+int random_pattern(sketch *s, int x)
+{
+    static graph_move *const patterns[] = {
+        gate,           gelu,       padded_conv, affine_chain,       affine_chain, residual,  residual,
+        bottleneck,     classifier, classifier,  squeeze_and_excite, siblings,     inception, dense_block,
+        nested_concats, stem,       stem,        residual_in_concat};
+    return patterns[roll(s, 0, COUNT_OF(patterns) - 1)](s, x);
+}
