@@ -138,7 +138,9 @@ static void test_enqueue_takes_more_addresses_than_it_remembers(void **state)
 static void test_enqueue_joins_the_callers_capture(void **state)
 {
     const caller *c = *state;
-    for (int call = 0; call < 2; call++) assert_ok(enqueue(c, 0, c->stream)); /* Set 0 now has a graph. */
+    /* Every remembered set gets a graph. The capture then uses one of those sets, and a new one. */
+    const int new_set = REMEMBERED_BINDINGS;
+    for (int i = 0; i < 2 * REMEMBERED_BINDINGS; i++) assert_ok(enqueue(c, i / 2, c->stream));
     check_output(c, 0, 0, "before the capture");
 
     cudaGraph_t captured;
@@ -146,7 +148,7 @@ static void test_enqueue_joins_the_callers_capture(void **state)
     assert_cuda(cudaStreamBeginCapture(c->stream, cudaStreamCaptureModeGlobal));
     cudaMemcpyAsync(c->inputs[0], c->inputs[2], sizeof(image), cudaMemcpyDeviceToDevice, c->stream);
     cnnrt_status status = enqueue(c, 0, c->stream);
-    if (status == CNNRT_OK) status = enqueue(c, 1, c->stream);
+    if (status == CNNRT_OK) status = enqueue(c, new_set, c->stream);
     const cudaError_t end_of_capture = cudaStreamEndCapture(c->stream, &captured);
     assert_ok(status);
     assert_cuda(end_of_capture);
@@ -155,7 +157,7 @@ static void test_enqueue_joins_the_callers_capture(void **state)
         upload_image(c, 2, seed);
         assert_cuda(cudaGraphLaunch(runnable, c->stream));
         check_output(c, 0, seed, "the first run in the caller's graph");
-        check_output(c, 1, 1, "the second run in the caller's graph");
+        check_output(c, new_set, new_set, "the second run in the caller's graph");
     }
     assert_cuda(cudaGraphExecDestroy(runnable));
     assert_cuda(cudaGraphDestroy(captured));

@@ -1,0 +1,174 @@
+/* The steps that well-known blocks become: for the eager device, and for an H100 in a build with CUDA. */
+#include "runtime/passes/passes.h"
+#include "tests/planner/eager_device.h"
+#include "tests/planner/graph_trial.h"
+#include "tests/planner/plan_audit.h"
+#include "tests/support/devices.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+static const device_desc *device;
+static sketch block;
+static plan planned;
+
+/* Shows the plan, which is what explains a failure. */
+#define assert_of_plan(condition)                                                                            \
+    do {                                                                                                     \
+        if (condition) break;                                                                                \
+        plan_print(&planned);                                                                                \
+        fail_msg("%s", #condition);                                                                          \
+    } while (0)
+
+static int release(void **state)
+{
+    (void)state;
+    plan_release(&planned);
+    graph_release(&block.graph);
+    block = (sketch){0};
+    return 0;
+}
+
+static void plan_with(plan_options options)
+{
+    plan_release(&planned);
+    must(plan_for(&block.graph, device, &options, &planned));
+    const char *fault = audit_plan(&block.graph, &planned);
+    if (fault) fail_msg("%s", fault);
+}
+
+static void plan_in_fp16(int output)
+{
+    add_output(&block, ELEM_F32, output);
+    must(passes_run(&block.graph));
+    plan_with((plan_options){.precision = PRECISION_FP16});
+}
+
+static int count_fusions(unsigned any_of)
+{
+    int count = 0;
+    for (const step *s = planned.steps; s != planned.steps + planned.step_count; s++)
+        count += s->problem.op == OP_CONV && (s->problem.params.conv.fusions & any_of);
+    return count;
+}
+
+/* Those that convert the model's input and output do not count. */
+static int count_inner_copies(void)
+{
+    int count = 0;
+    for (const step *s = planned.steps; s != planned.steps + planned.step_count; s++)
+        count += s->problem.op == OP_ELEMENTWISE && s->problem.params.elementwise.kind == EW_COPY &&
+                 planned.buffers[s->inputs[0].buffer].kind == BUFFER_ARENA &&
+                 planned.buffers[s->output.buffer].kind == BUFFER_ARENA;
+    return count;
+}
+
+/* A map that a step has written, as in the middle of a network. It takes two steps. */
+static int inner_map(shape dims)
+{
+    return add_pool(&block, add_input(&block, ELEM_F32, dims), POOL_AVERAGE, square_window(3, 1));
+}
+
+static int add_stem(int64_t batch)
+{
+    const int image = add_input(&block, ELEM_F32, SHAPE(batch, 3, 224, 224));
+    return add_pool(&block, add_conv_unit(&block, image, 64, 7, 2), POOL_MAX, square_window(3, 2));
+}
+
+static int add_classifier(int map)
+{
+    return add_linear(&block, add_flatten(&block, add_global_average(&block, map)), 1000, false);
+}
+
+static void test_the_stem_converts_and_pools(void **state)
+{
+    (void)state;
+    plan_in_fp16(add_stem(1));
+    assert_of_plan(planned.step_count == 2 && count_fusions(FUSE_RAW_INPUT) && count_fusions(FUSE_MAX_POOL));
+    plan_with((plan_options){.precision = PRECISION_FP16, .keep_steps_apart = true});
+    assert_of_plan(planned.step_count == 4 && !count_fusions(~0u));
+}
+
+static void test_a_pool_joins_its_convolution(void **state)
+{
+    (void)state;
+    const int conv = add_conv_unit(&block, inner_map(SHAPE(8, 64, 224, 224)), 64, 3, 1);
+    plan_in_fp16(add_pool(&block, conv, POOL_MAX, square_window(2, 2)));
+    assert_of_plan(count_fusions(FUSE_MAX_POOL) == 1);
+}
+
+static void test_bottlenecks_take_three_steps_each(void **state)
+{
+    (void)state;
+    const int first = add_bottleneck(&block, inner_map(SHAPE(8, 256, 56, 56)), 128, 512, 2);
+    plan_in_fp16(add_bottleneck(&block, first, 128, 512, 1));
+    assert_of_plan(planned.step_count == 2 + 3 + 3 + 1 && count_fusions(FUSE_SIDE_CONV) == 1);
+    const step *sum = &planned.steps[7];
+    assert_of_plan(problem_has(&sum->problem, CONV_RESIDUAL) &&
+                   planned.buffers[sum->inputs[CONV_RESIDUAL].buffer].arena_offset ==
+                       planned.buffers[sum->output.buffer].arena_offset);
+}
+
+static void test_inception_modules_copy_nothing(void **state)
+{
+    (void)state;
+    plan_in_fp16(add_inception(&block, add_inception(&block, inner_map(SHAPE(1, 192, 28, 28)), 64), 96));
+    assert_of_plan(count_inner_copies() == 0 && planned.step_count == 2 + 5 + 5 + 1);
+    assert_of_plan(planned.steps[planned.step_count - 1].wave == 2 + 2 + 2);
+}
+
+static void test_a_dense_block_copies_nothing(void **state)
+{
+    (void)state;
+    plan_in_fp16(add_dense_block(&block, inner_map(SHAPE(1, 64, 56, 56)), 6, 32));
+    assert_of_plan(count_inner_copies() == 0 && planned.step_count == 2 + 2 * 6 + 1);
+}
+
+static void test_flatten_and_linear_are_one_step(void **state)
+{
+    (void)state;
+    plan_in_fp16(add_linear(&block, add_flatten(&block, inner_map(SHAPE(1, 64, 7, 7))), 256, false));
+    assert_of_plan(planned.step_count == 2 + 1 && count_fusions(FUSE_FP32_OUTPUT) == 1);
+}
+
+static void test_the_classifier_averages(void **state)
+{
+    (void)state;
+    plan_in_fp16(add_classifier(inner_map(SHAPE(1, 2048, 7, 7))));
+    assert_of_plan(planned.step_count == 2 + 1 && count_fusions(FUSE_AVERAGED_INPUT) == 1);
+}
+
+static void test_resnet50s_arena_is_small(void **state)
+{
+    static const int blocks[] = {3, 4, 6, 3}, batches[] = {1, 64};
+    for (size_t i = 0; i < COUNT_OF(batches); i++) {
+        int x = add_stem(batches[i]);
+        for (int stage = 0; stage < 4; stage++)
+            for (int j = 0; j < blocks[stage]; j++)
+                x = add_bottleneck(&block, x, 64 << stage, 256 << stage, stage > 0 && j == 0 ? 2 : 1);
+        plan_in_fp16(add_classifier(x));
+        print_message("batch %d: %d steps, %lld bytes an image\n", batches[i], planned.step_count,
+                      (long long)(planned.arena_bytes / batches[i]));
+        assert_of_plan(planned.arena_bytes < INT64_C(6000000) * batches[i] && count_inner_copies() == 0);
+        release(state);
+    }
+}
+
+#define plan_test(test) cmocka_unit_test_teardown(test, release)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        plan_test(test_the_stem_converts_and_pools),       plan_test(test_a_pool_joins_its_convolution),
+        plan_test(test_bottlenecks_take_three_steps_each), plan_test(test_inception_modules_copy_nothing),
+        plan_test(test_a_dense_block_copies_nothing),      plan_test(test_flatten_and_linear_are_one_step),
+        plan_test(test_the_classifier_averages),           plan_test(test_resnet50s_arena_is_small),
+    };
+    device = &eager_device;
+    int failures = cmocka_run_group_tests_name(device->name, tests, NULL, NULL);
+    device = &described_h100;
+    if (kernel_at(BACKEND_CUDA, 0)) failures += cmocka_run_group_tests_name(device->name, tests, NULL, NULL);
+    return failures;
+}
