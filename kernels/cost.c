@@ -15,7 +15,7 @@ static double multiply_adds_per_clock(const device_desc *device, math_unit unit)
 {
     const int arch = device->architecture;
     if (unit == MATH_FP32) return arch <= 80 ? 64 : 128;
-    const double half_rate = arch >= 90 && arch < 120 ? 2048 : arch == 80 ? 1024 : 256;
+    const double half_rate = arch >= 90 && arch < 120 ? 2048 : arch == 80 ? 1024 : 512;
     return unit == MATH_TENSOR_16BIT ? half_rate : half_rate / 2;
 }
 

@@ -107,6 +107,7 @@ static void the_roofline_matches_the_datasheets(void **state)
     assert_float_equal(peak_tflops(&described_a100, MATH_TENSOR_TF32), 156, 1);
     assert_float_equal(peak_tflops(&described_a100, MATH_TENSOR_16BIT), 312, 1);
     assert_float_equal(peak_tflops(&described_t4, MATH_FP32), 8.1, 0.1);
+    assert_float_equal(peak_tflops(&described_t4, MATH_TENSOR_16BIT), 65, 0.5);
     assert_float_equal(cost_roofline_us(&described_t4, MATH_FP32, 1, 320e6), 1000, 0.1);
 }
 
