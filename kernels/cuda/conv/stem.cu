@@ -32,7 +32,8 @@ struct stem_job {
     int patch_pixels, conv_pixels, output_pixels; /* Of a tile. */
     divisor patch_columns, conv_columns, output_columns, tiles_across, tiles_down;
     int patch_offset, result_offset, taps_offset, shared_bytes;
-    int64_t input_strides[4], output_pitch;
+    unsigned input_strides[4];
+    int64_t output_pitch;
     bool input_is_float;
     const void *input, *weights;
     const float *bias;
@@ -57,41 +58,77 @@ __host__ __device__ constexpr int channel_of(int product, int column)
 }
 
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
-template <class T, class Input>
-__device__ void load_patch(const stem_job &job, int image, int top, int left, pixel<T> *patch)
-{
-    const Input *source = static_cast<const Input *>(job.input) + image * job.input_strides[AXIS_N];
-    for (int first = threadIdx.x; first < job.patch_pixels; first += LOADS_IN_FLIGHT * blockDim.x) {
-        float values[LOADS_IN_FLIGHT][PIXEL_CHANNELS];
+/* The tile's first pixel in the output, in the convolution's result and in the input. */
+struct tile_corners {
+    int image, output[2], conv[2], input[2];
+
+    __device__ tile_corners(const stem_job &job, int tile) : image(tile)
+    {
+        output[1] = job.tiles_across.take(image) * job.output_tile[1];
+        output[0] = job.tiles_down.take(image) * job.output_tile[0];
+#pragma unroll
+        for (int axis = 0; axis < 2; axis++) {
+            conv[axis] = output[axis] * job.pool.stride[axis] - job.pool.pad_begin[axis];
+            input[axis] = conv[axis] * job.conv.stride[axis] - job.conv.pad_begin[axis];
+        }
+    }
+};
+
+/* Some pixels of a patch, on their way from the input to shared memory. */
+template <class T> struct patch_pixels {
+    float values[LOADS_IN_FLIGHT][PIXEL_CHANNELS];
+
+    template <class Input> __device__ void load_as(const stem_job &job, const tile_corners &tile, int first)
+    {
+        const Input *source =
+            static_cast<const Input *>(job.input) + int64_t(tile.image) * job.input_strides[AXIS_N];
 #pragma unroll
         for (int i = 0; i < LOADS_IN_FLIGHT; i++) {
-            int y = first + i * blockDim.x;
+            int y = first + i * blockDim.x + threadIdx.x;
+            if (first + i * blockDim.x >= job.patch_pixels) break;
             const bool wanted = y < job.patch_pixels;
-            const int x = left + job.patch_columns.take(y);
-            y += top;
+            const int x = tile.input[1] + job.patch_columns.take(y);
+            y += tile.input[0];
             const bool inside = wanted && unsigned(y) < job.input_size[0] && unsigned(x) < job.input_size[1];
-            const Input *at = source + y * job.input_strides[AXIS_H] + x * job.input_strides[AXIS_W];
+            const unsigned at =
+                unsigned(y) * job.input_strides[AXIS_H] + unsigned(x) * job.input_strides[AXIS_W];
 #pragma unroll
             for (int c = 0; c < PIXEL_CHANNELS; c++)
                 values[i][c] =
-                    inside && c < job.input_channels ? float(at[c * job.input_strides[AXIS_C]]) : 0;
+                    inside && c < job.input_channels ? float(source[at + c * job.input_strides[AXIS_C]]) : 0;
         }
-#pragma unroll
-        for (int i = 0; i < LOADS_IN_FLIGHT; i++)
-            if (first + i * blockDim.x < job.patch_pixels)
-                store_floats(values[i], reinterpret_cast<T *>(&patch[first + i * blockDim.x]));
     }
-}
+
+    __device__ void load(const stem_job &job, const tile_corners &tile, int first)
+    {
+        if (sizeof(T) == 4 || job.input_is_float)
+            load_as<float>(job, tile, first);
+        else
+            load_as<T>(job, tile, first);
+    }
+
+    __device__ void store(const stem_job &job, int first, pixel<T> *patch) const
+    {
+#pragma unroll
+        for (int i = 0; i < LOADS_IN_FLIGHT; i++) {
+            const int index = first + i * blockDim.x + threadIdx.x;
+            if (index < job.patch_pixels) store_floats(values[i], reinterpret_cast<T *>(&patch[index]));
+        }
+    }
+};
 
 __device__ uint32_t low_part(uint32_t bits)
 {
-    return round_to_tf32(__float_as_uint(__uint_as_float(bits) - __uint_as_float(round_to_tf32(bits))));
+    /* It has either sign, so the tensor cores may truncate it. */
+    return __float_as_uint(__uint_as_float(bits) - __uint_as_float(round_to_tf32(bits)));
 }
 
 template <class T, bool FULL_FP32>
 __device__ void multiply(float (&sums)[4], const pixel<T> &upper, const pixel<T> &lower,
                          const pixel<T> &weights)
 {
+    /* Tensor cores truncate their running sum, so in fp32 it covers one step. */
+    float step_sums[4] = {};
 #pragma unroll
     for (int i = 0; i < pixel<T>::WORDS; i += 2) {
         const uint32_t x[] = {upper.words[i], lower.words[i], upper.words[i + 1], lower.words[i + 1]};
@@ -103,12 +140,14 @@ __device__ void multiply(float (&sums)[4], const pixel<T> &upper, const pixel<T>
                                      round_to_tf32(x[3])};
             if constexpr (FULL_FP32) {
                 const uint32_t low[] = {low_part(x[0]), low_part(x[1]), low_part(x[2]), low_part(x[3])};
-                mma_16x8<T>(sums, low, round_to_tf32(w[0]), round_to_tf32(w[1]));
-                mma_16x8<T>(sums, high, low_part(w[0]), low_part(w[1]));
+                mma_16x8<T>(step_sums, low, round_to_tf32(w[0]), round_to_tf32(w[1]));
+                mma_16x8<T>(step_sums, high, low_part(w[0]), low_part(w[1]));
             }
-            mma_16x8<T>(sums, high, round_to_tf32(w[0]), round_to_tf32(w[1]));
+            mma_16x8<T>(FULL_FP32 ? step_sums : sums, high, round_to_tf32(w[0]), round_to_tf32(w[1]));
         }
     }
+#pragma unroll
+    for (int i = 0; FULL_FP32 && i < 4; i++) sums[i] += step_sums[i];
 }
 
 /* A thread has pixels lane / 4 + 8 i of its warp's 32, and windows[i] is where each one's window starts. */
@@ -186,8 +225,7 @@ template <class T> __device__ uint4 activated(const stem_job &job, uint4 bits)
 
 /* Without a pool the window is 1x1. A tap outside the map is moved to its edge, which changes no maximum. */
 template <class T, int WINDOW>
-__device__ void pool_and_store(const stem_job &job, int image, const int (&corner)[2],
-                               const int (&conv_corner)[2], const T *result)
+__device__ void pool_and_store(const stem_job &job, const tile_corners &tile, const T *result)
 {
     constexpr int VECTOR = 16 / sizeof(T), VECTORS = TILE_CHANNELS / VECTOR;
     const int channel = threadIdx.x % VECTORS * VECTOR, output_channel = blockIdx.y * TILE_CHANNELS + channel;
@@ -195,12 +233,12 @@ __device__ void pool_and_store(const stem_job &job, int image, const int (&corne
     T *output = static_cast<T *>(job.output) + output_channel;
     for (int i = threadIdx.x / VECTORS; i < job.output_pixels; i += blockDim.x / VECTORS) {
         int at[2] = {i};
-        at[1] = corner[1] + job.output_columns.take(at[0]);
-        at[0] += corner[0];
+        at[1] = tile.output[1] + job.output_columns.take(at[0]);
+        at[0] += tile.output[0];
         if (at[0] >= job.output_size[0] || at[1] >= job.output_size[1]) continue;
         const auto tap = [&](int axis, int offset) {
             const int position = at[axis] * job.pool.stride[axis] - job.pool.pad_begin[axis] + offset;
-            return min(max(position, 0), job.conv_size[axis] - 1) - conv_corner[axis];
+            return min(max(position, 0), job.conv_size[axis] - 1) - tile.conv[axis];
         };
         uint4 best;
 #pragma unroll
@@ -213,7 +251,7 @@ __device__ void pool_and_store(const stem_job &job, int image, const int (&corne
                           : uint4{larger<T>(best.x, v.x), larger<T>(best.y, v.y), larger<T>(best.z, v.z),
                                   larger<T>(best.w, v.w)};
         }
-        const int output_pixel = (image * job.output_size[0] + at[0]) * job.output_size[1] + at[1];
+        const int output_pixel = (tile.image * job.output_size[0] + at[0]) * job.output_size[1] + at[1];
         *reinterpret_cast<uint4 *>(output + output_pixel * job.output_pitch) = activated<T>(job, best);
     }
 }
@@ -257,26 +295,27 @@ __global__ __launch_bounds__(MAX_WARPS * 32, 2) void conv_stem_tiles(const __gri
         windows[i] = row * job.conv.stride[0] * job.patch_columns.value + column * job.conv.stride[1];
     }
     wait_for_previous_kernel();
-    for (int tile = blockIdx.x; tile < job.tile_count; tile += gridDim.x) {
-        int image = tile, corner[2], conv_corner[2], input_corner[2];
-        corner[1] = job.tiles_across.take(image) * job.output_tile[1];
-        corner[0] = job.tiles_down.take(image) * job.output_tile[0];
-#pragma unroll
-        for (int axis = 0; axis < 2; axis++) {
-            conv_corner[axis] = corner[axis] * job.pool.stride[axis] - job.pool.pad_begin[axis];
-            input_corner[axis] = conv_corner[axis] * job.conv.stride[axis] - job.conv.pad_begin[axis];
+    /* Each round loads a tile's input while it pools and stores the tile before. */
+    for (int next = blockIdx.x;; next += gridDim.x) {
+        const tile_corners loading(job, next), done(job, max(next - int(gridDim.x), 0));
+        patch_pixels<T> pixels;
+        if (next < job.tile_count) pixels.load(job, loading, 0);
+        const int window = next == blockIdx.x ? 0 : job.pool.size[0];
+        if (window == 1) pool_and_store<T, 1>(job, done, result);
+        if (window == 2) pool_and_store<T, 2>(job, done, result);
+        if (window == 3) pool_and_store<T, 3>(job, done, result);
+        if (next >= job.tile_count) return;
+        pixels.store(job, 0, patch);
+#pragma unroll 1
+        for (int first = LOADS_IN_FLIGHT * blockDim.x; first < job.patch_pixels;
+             first += LOADS_IN_FLIGHT * blockDim.x) {
+            pixels.load(job, loading, first);
+            pixels.store(job, first, patch);
         }
-        if (job.input_is_float)
-            load_patch<T, float>(job, image, input_corner[0], input_corner[1], patch);
-        else if constexpr (sizeof(T) == 2)
-            load_patch<T, T>(job, image, input_corner[0], input_corner[1], patch);
         wait_for_copies<0>();
-        __syncthreads(); /* The patch is there, and the last tile's result has been stored. */
+        __syncthreads(); /* The patch is there, and the last result has been stored. */
         convolve<T, FULL_FP32>(job, shared, windows, result);
         __syncthreads(); /* The result is there, and the patch is free. */
-        if (job.pool.size[0] == 1) pool_and_store<T, 1>(job, image, corner, conv_corner, result);
-        if (job.pool.size[0] == 2) pool_and_store<T, 2>(job, image, corner, conv_corner, result);
-        if (job.pool.size[0] == 3) pool_and_store<T, 3>(job, image, corner, conv_corner, result);
     }
 #endif
 }
@@ -334,7 +373,8 @@ stem_job job_of(const problem *p, int rows, int columns)
         job.patch_offset + int(round_up(job.patch_pixels * PIXEL_CHANNELS * element_bytes, 16));
     job.taps_offset = job.result_offset + threads_of(job) * result_pitch(element_bytes) * element_bytes;
     job.shared_bytes = job.taps_offset + (MAX_TAPS + TILE_CHANNELS) * 4;
-    for (int axis = 0; axis < 4; axis++) job.input_strides[axis] = p->inputs[CONV_INPUT].strides[axis];
+    for (int axis = 0; axis < 4; axis++)
+        job.input_strides[axis] = unsigned(p->inputs[CONV_INPUT].strides[axis]);
     job.output_pitch = tensor_pixel_pitch(&p->output);
     job.input_is_float = p->inputs[CONV_INPUT].type == ELEM_F32;
     return job;
@@ -359,6 +399,9 @@ bool supports(const problem *p, const device_desc *device)
     const conv_sizes z = conv_sizes_of(p);
     for (int axis = 0; axis < 2; axis++)
         if (conv.window.stride[axis] > 16 || conv.window.dilation[axis] > 16) return false;
+    /* Offsets within an image are 32 bits. */
+    if (int64_t(z.h) * z.w * max_i64(tensor_pixel_pitch(&p->inputs[CONV_INPUT]), z.c) > INT32_MAX)
+        return false;
     return device->architecture >= 80 && conv.groups == 1 && z.c <= PIXEL_CHANNELS &&
            int64_t(z.r) * z.s <= MAX_TAPS && z.k % (16 / elem_bytes(p->output.type)) == 0 &&
            channel_tiles_of(p) <= 64 && tensor_has_aligned_pixels(&p->output) &&

@@ -9,6 +9,8 @@
 
 #include <type_traits>
 
+constexpr uint32_t OPERAND_ADDRESSES = 1 << 18;
+
 /* Rows of 128 bytes under the 128-byte swizzle, in groups of eight. The swizzle goes by the address alone, so
  * an operand may start at any row, and the groups may lie any number of rows apart. */
 struct operand {
@@ -19,8 +21,7 @@ struct operand {
 };
 
 /* clang-format off */
-#define REGISTERS_16 "%3,%4,%5,%6,%7,%8,%9,%10"
-#define REGISTERS_32 REGISTERS_16 ",%11,%12,%13,%14,%15,%16,%17,%18"
+#define REGISTERS_32 "%3,%4,%5,%6,%7,%8,%9,%10" ",%11,%12,%13,%14,%15,%16,%17,%18"
 #define REGISTERS_64 REGISTERS_32 ",%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34"
 #define REGISTERS_96 REGISTERS_64 ",%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50"
 #define REGISTERS_128 REGISTERS_96 ",%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65,%66"
@@ -30,8 +31,7 @@ struct operand {
 #define REGISTERS_256 REGISTERS_224 ",%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129,%130"
 #define SUMS_8(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3]), \
     "+f"(d[(i) + 4]), "+f"(d[(i) + 5]), "+f"(d[(i) + 6]), "+f"(d[(i) + 7])
-#define SUMS_16_WIDE SUMS_8(0)
-#define SUMS_32_WIDE SUMS_16_WIDE, SUMS_8(8)
+#define SUMS_32_WIDE SUMS_8(0), SUMS_8(8)
 #define SUMS_64_WIDE SUMS_32_WIDE, SUMS_8(16), SUMS_8(24)
 #define SUMS_96_WIDE SUMS_64_WIDE, SUMS_8(32), SUMS_8(40)
 #define SUMS_128_WIDE SUMS_96_WIDE, SUMS_8(48), SUMS_8(56)
@@ -55,7 +55,7 @@ template <class T, int N>
 __device__ inline void multiply_async(float (&d)[N / 2], operand rows, operand columns, int accumulate)
 {
     uint64_t a = rows.description(), b = columns.description();
-    WGMMA_OF_WIDTH(16);
+
     WGMMA_OF_WIDTH(32);
     WGMMA_OF_WIDTH(64);
     WGMMA_OF_WIDTH(96);

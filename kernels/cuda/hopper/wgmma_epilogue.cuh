@@ -95,7 +95,7 @@ template <class T> struct epilogue {
 
     template <int N> __device__ void write_tile(const float (&sums)[N / 2]) const
     {
-        constexpr int BATCH = N % 32 ? 2 : 4; /* Chunks whose residuals are in flight together. */
+        constexpr int BATCH = 4; /* Chunks whose residuals are in flight together. */
 #pragma unroll
         for (int chunk = 0; chunk < N / 8; chunk += BATCH) write<BATCH, false>(sums + 4 * chunk, chunk);
     }
@@ -124,9 +124,9 @@ template <class T> struct epilogue {
             block.shared + a.layout.inbox_offset + block.part * own_chunks * chunk_bytes + threadIdx.x * 16;
 #pragma unroll
         for (int chunk = 0; chunk < N / 8; chunk++) {
-            const int owner = a.chunk_owners[chunk];
-            send(in_block(slots + (chunk - owner * own_chunks) * chunk_bytes, owner), sums + 4 * chunk,
-                 in_block(block.inbox_barrier(a), owner));
+            const int owner = a.chunk_owners[chunk], rank = owner * a.tiling.sharers + block.sharer;
+            send(in_block(slots + (chunk - owner * own_chunks) * chunk_bytes, rank), sums + 4 * chunk,
+                 in_block(block.inbox_barrier(a), rank));
         }
     }
 
@@ -140,7 +140,7 @@ template <class T> struct epilogue {
                 block.shared + a.layout.inbox_offset + chunk * chunk_bytes + threadIdx.x * 16;
             float total[4] = {};
 #pragma unroll
-            for (int part = 0; part < MAX_SPLIT; part++) {
+            for (int part = 0; part < MAX_CLUSTER; part++) {
                 if (part >= a.tiling.split) continue;
                 const float4 four = shared_at<float4>(slot + part * own_chunks * chunk_bytes);
                 total[0] += four.x, total[1] += four.y, total[2] += four.z, total[3] += four.w;

@@ -1,4 +1,4 @@
-/* How one launch of the wgmma convolution divides its work and its shared memory. See wgmma_conv.cu. */
+/* How one launch of the wgmma convolution divides its work and its shared memory. See wgmma_conv.cuh. */
 #ifndef CNNRT_KERNELS_CUDA_HOPPER_WGMMA_LAYOUT_H
 #define CNNRT_KERNELS_CUDA_HOPPER_WGMMA_LAYOUT_H
 
@@ -15,7 +15,7 @@ enum {
     STEP_SLICES = 4, /* One instruction multiplies 32 bytes of each row. */
     PATCH_COLUMNS = 8,
     MAX_GROUPS = 2,
-    MAX_SPLIT = 8,
+    MAX_CLUSTER = 8,
     COPY_THREADS = 96,
     MAX_STAGES = 20,
     BARRIER_BYTES = 1024,
@@ -23,12 +23,13 @@ enum {
 
 /* What the planner chooses: the words of kernel_config.choice. */
 typedef struct wgmma_tiling {
-    int pixels; /* Of a tile. */
-    int groups; /* Warpgroups that multiply. */
-    int split;  /* Blocks of a cluster that share a tile's sum. */
-    int patch;  /* A tile is PATCH_COLUMNS wide, and its input is loaded once for all taps. */
+    int pixels;   /* Of a tile. */
+    short groups; /* Warpgroups that multiply. */
+    short patch;  /* A tile is PATCH_COLUMNS wide, and its input is loaded once for all taps. */
+    int split;    /* Blocks of a cluster that share a tile's sum. */
+    int sharers;  /* Blocks of a cluster that share their weights, each loading a part for all. */
     int weight_stages, pixel_stages, output_stages;
-    int blocks; /* Clusters, with a split. Each takes every blocks-th tile. */
+    int blocks; /* For each part of the split. Each takes every blocks-th tile. */
 } wgmma_tiling;
 
 /* What follows from it. */

@@ -14,12 +14,15 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
     ring weights, pixels; /* Their buffers are counted in units of 16 bytes, as operands are. */
     /* The stages of a step are released one step later, when its products are known to be done. */
     uint32_t held_weights, held_pixels;
+    uint32_t to_sharer; /* From a barrier of this block to that of the sharer which this lane tells. */
     int summed_steps;
     float running[SUMS]; /* With FULL_FP32, what the tensor cores sum into. */
 
     __device__ static ring in_operand_units(const ring &r, int offset, bool stays)
     {
-        return {(r.first_buffer + offset) / 16, r.first_barrier, r.buffer_stride / 16, r.stages, !stays};
+        /* An address in a cluster also holds the rank, which an operand has no room for. */
+        return {(r.first_buffer + offset) % OPERAND_ADDRESSES / 16, r.first_barrier, r.buffer_stride / 16,
+                r.stages, !stays};
     }
 
     __device__ main_loop(const conv_args &args, const block_state &block, int group)
@@ -27,6 +30,8 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
                                             a.layout.weights_stay)),
           pixels(in_operand_units(block.pixels(a), 0, false))
     {
+        const int rank = block.part * a.tiling.sharers + threadIdx.x % a.tiling.sharers;
+        to_sharer = in_block(block.shared, rank) - block.shared;
     }
 
     __device__ static float low_part(float value)
@@ -42,10 +47,11 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
         pixels.wait_until_full();
         if constexpr (FULL_FP32) {
             const int threads = a.tiling.groups * 128;
+            const uint32_t high = pixels.buffer * 16 + pixels.full / OPERAND_ADDRESSES * OPERAND_ADDRESSES;
 #pragma unroll 2
             for (int offset = threadIdx.x * 16; offset < a.layout.load_bytes; offset += threads * 16) {
-                const float4 x = shared_at<float4>(pixels.buffer * 16 + offset);
-                shared_at<float4>(pixels.buffer * 16 + a.layout.pixel_stage_bytes / 2 +
+                const float4 x = shared_at<float4>(high + offset);
+                shared_at<float4>(high + a.layout.pixel_stage_bytes / 2 +
                                   offset) = {low_part(x.x), low_part(x.y), low_part(x.z), low_part(x.w)};
             }
             fence_for_async_readers();
@@ -55,7 +61,8 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
 
     __device__ void release_held_stages()
     {
-        if (threadIdx.x % 32 == 0 && held_weights) barrier_arrive(held_weights);
+        if (threadIdx.x % 32 < a.tiling.sharers && held_weights)
+            barrier_arrive_in_cluster(held_weights + to_sharer);
         if (threadIdx.x % 32 == 0 && held_pixels) barrier_arrive(held_pixels);
         held_weights = held_pixels = 0;
     }
@@ -74,18 +81,20 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
         float(&sums)[SUMS] = FULL_FP32 ? running : totals;
         const operand w = {weights.buffer, DENSE_GROUPS};
         weights.wait_until_full();
-        if (FULL_FP32 && summed_steps == STEPS_PER_RUNNING_SUM) settle(totals);
+        if (FULL_FP32 && summed_steps == a.x_flush) settle(totals);
         begin_products();
 #pragma unroll
-        for (int offset = 0; offset < SLICES * 32; offset += 32) {
-            const bool accumulate = offset > 0 || summed_steps > 0;
-            if constexpr (FULL_FP32) {
-                multiply_async<T, N>(sums, w.moved(offset + GROUP_WEIGHT_BYTES), x.moved(offset), accumulate);
-                multiply_async<T, N>(sums, w.moved(offset), x.moved(offset + a.layout.pixel_stage_bytes / 2),
-                                     true);
-            }
-            multiply_async<T, N>(sums, w.moved(offset), x.moved(offset), FULL_FP32 || accumulate);
+        for (int offset = 0; FULL_FP32 && offset < SLICES * 32; offset += 32) {
+            /* The small products go first, while the sum that is truncated is small too. */
+            multiply_async<T, N>(sums, w.moved(offset + GROUP_WEIGHT_BYTES), x.moved(offset),
+                                 offset > 0 || summed_steps > 0);
+            multiply_async<T, N>(sums, w.moved(offset), x.moved(offset + a.layout.pixel_stage_bytes / 2),
+                                 true);
         }
+#pragma unroll
+        for (int offset = 0; offset < SLICES * 32; offset += 32)
+            multiply_async<T, N>(sums, w.moved(offset), x.moved(offset),
+                                 FULL_FP32 || offset > 0 || summed_steps > 0);
         commit_products();
         summed_steps++;
         wait_for_all_but_last_products();
@@ -126,8 +135,6 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
             sum_loads<1, PATCH>(count, totals);
         else if (slices == 2)
             sum_loads<2, PATCH>(count, totals);
-        else if (slices == 3)
-            sum_loads<3, PATCH>(count, totals);
         else
             sum_loads<STEP_SLICES, PATCH>(count, totals);
     }
