@@ -20,12 +20,31 @@ typedef struct cuda_executor {
     region memory;
     cudaStream_t stream;
     binding own;                          /* On the engine's copies of the inputs and outputs. */
+    binding host;                         /* The same, but with the small outputs in pinned memory. */
+    char *pinned;                         /* Those outputs, and room to stage the small inputs. */
+    char **staged;                        /* For each port, its place there, or NULL. */
     binding callers[REMEMBERED_BINDINGS]; /* The latest that cnnrt_engine_enqueue was given. */
     unsigned next_caller;
 } cuda_executor;
 
 cnnrt_status cuda_status(cudaError_t error, const char *call);
 #define CUDA_TRY(call) TRY(cuda_status(call, #call))
+
+static inline int port_count(const executor *e)
+{
+    return e->graph->input_count + e->graph->output_count;
+}
+
+static inline size_t bytes_of_port(const executor *e, int index)
+{
+    const graph *g = e->graph;
+    return port_bytes(g, index < g->input_count ? &g->inputs[index] : &g->outputs[index - g->input_count]);
+}
+
+/* host_run.c. */
+cnnrt_status cuda_prepare_host_runs(cuda_executor *cuda);
+cnnrt_status cuda_upload_inputs(const cuda_executor *cuda, const void *const *inputs);
+cnnrt_status cuda_run_from_host(const cuda_executor *cuda, const void *const *inputs, void *const *outputs);
 
 /* capture.c. ports are as in a binding. Both cover the plan's first step_count steps. */
 cnnrt_status cuda_enqueue_steps(const cuda_executor *e, void *const *ports, int step_count,

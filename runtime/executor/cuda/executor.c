@@ -52,17 +52,6 @@ static cnnrt_status device_upload(void *to, const void *from, size_t bytes)
     return CNNRT_OK;
 }
 
-static int port_count(const executor *e)
-{
-    return e->graph->input_count + e->graph->output_count;
-}
-
-static size_t bytes_of_port(const executor *e, int index)
-{
-    const graph *g = e->graph;
-    return port_bytes(g, index < g->input_count ? &g->inputs[index] : &g->outputs[index - g->input_count]);
-}
-
 /* The arena and the copies of the inputs and outputs are one allocation. */
 static cnnrt_status allocate_tensors(cuda_executor *cuda)
 {
@@ -99,10 +88,7 @@ static cnnrt_status init_on_device(cuda_executor *cuda, weight_cache *cache)
         if (failure)
             return set_error(CNNRT_ERR_DEVICE, "node \"%s\": kernel %s: %s", s->name, kernel->name, failure);
     }
-    TRY(cuda_capture_steps(cuda, cuda->own.ports, e->plan->step_count, &cuda->own.graph));
-    CUDA_TRY(cudaGraphUpload(cuda->own.graph, cuda->stream));
-    CUDA_TRY(cudaStreamSynchronize(cuda->stream));
-    return CNNRT_OK;
+    return cuda_prepare_host_runs(cuda);
 }
 
 static cnnrt_status cuda_init(executor *e, weight_cache *cache)
@@ -118,40 +104,22 @@ static void cuda_release(executor *e)
     int previous;
     if (cuda->stream && enter_device(e->device_index, &previous) == CNNRT_OK) {
         if (cuda->own.graph) cudaGraphExecDestroy(cuda->own.graph);
+        if (cuda->host.graph) cudaGraphExecDestroy(cuda->host.graph);
         for (int i = 0; i < REMEMBERED_BINDINGS; i++)
             if (cuda->callers[i].graph) cudaGraphExecDestroy(cuda->callers[i].graph);
         cudaStreamDestroy(cuda->stream);
         cudaFree(e->arena);
+        cudaFreeHost(cuda->pinned);
         leave_device(e->device_index, previous, CNNRT_OK);
     }
     region_release(&cuda->memory);
-}
-
-static cnnrt_status upload_inputs(const cuda_executor *cuda, const void *const *inputs)
-{
-    for (int i = 0; i < cuda->base.graph->input_count; i++)
-        CUDA_TRY(cudaMemcpyAsync(cuda->own.ports[i], inputs[i], bytes_of_port(&cuda->base, i),
-                                 cudaMemcpyHostToDevice, cuda->stream));
-    return CNNRT_OK;
-}
-
-static cnnrt_status run_on_device(const cuda_executor *cuda, const void *const *inputs, void *const *outputs)
-{
-    const int input_count = cuda->base.graph->input_count;
-    TRY(upload_inputs(cuda, inputs));
-    CUDA_TRY(cudaGraphLaunch(cuda->own.graph, cuda->stream));
-    for (int i = input_count; i < port_count(&cuda->base); i++)
-        CUDA_TRY(cudaMemcpyAsync(outputs[i - input_count], cuda->own.ports[i], bytes_of_port(&cuda->base, i),
-                                 cudaMemcpyDeviceToHost, cuda->stream));
-    CUDA_TRY(cudaStreamSynchronize(cuda->stream));
-    return CNNRT_OK;
 }
 
 static cnnrt_status cuda_run(executor *e, const void *const *inputs, void *const *outputs)
 {
     int previous;
     TRY(enter_device(e->device_index, &previous));
-    return leave_device(e->device_index, previous, run_on_device((cuda_executor *)e, inputs, outputs));
+    return leave_device(e->device_index, previous, cuda_run_from_host((cuda_executor *)e, inputs, outputs));
 }
 
 /* The binding of these addresses. *known says whether an earlier call had them too. */
@@ -202,10 +170,12 @@ static cnnrt_status cuda_enqueue(executor *e, const void *const *inputs, void *c
 static cnnrt_status cuda_time(executor *e, const void *const *inputs, size_t count, double *run_us,
                               double *step_us)
 {
-    const cuda_executor *cuda = (cuda_executor *)e;
+    cuda_executor *cuda = (cuda_executor *)e;
     int previous;
     TRY(enter_device(e->device_index, &previous));
-    cnnrt_status status = upload_inputs(cuda, inputs);
+    cnnrt_status status = cuda_upload_inputs(cuda, inputs);
+    if (status == CNNRT_OK && !cuda->own.graph)
+        status = cuda_capture_steps(cuda, cuda->own.ports, e->plan->step_count, &cuda->own.graph);
     if (status == CNNRT_OK)
         status = run_us ? cuda_time_graph(cuda->own.graph, cuda->stream, count, run_us)
                         : cuda_time_steps(cuda, count, step_us);
