@@ -86,16 +86,6 @@ __device__ inline void load_bytes(uint32_t to, const void *from, int bytes, uint
         : "memory");
 }
 
-/* To the same buffer and barrier in each block of the cluster that has a bit in ranks. */
-__device__ inline void load_bytes_for(uint16_t ranks, uint32_t to, const void *from, int bytes,
-                                      uint32_t barrier)
-{
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-                 " [%0], [%1], %2, [%3], %4;" ::"r"(to),
-                 "l"(from), "r"(bytes), "r"(barrier), "h"(ranks)
-                 : "memory");
-}
-
 __device__ inline void load_box(uint32_t to, const CUtensorMap &map, map_point at, uint32_t barrier)
 {
     asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -150,12 +140,6 @@ __device__ inline uint32_t in_block(uint32_t address, int rank)
 {
     asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
     return address;
-}
-
-/* The address comes from in_block. */
-__device__ inline void barrier_arrive_in_cluster(uint32_t barrier)
-{
-    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 
 /* Both addresses come from in_block. */

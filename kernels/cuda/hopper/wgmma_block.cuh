@@ -18,11 +18,11 @@ struct load_run {
 struct conv_args {
     wgmma_tiling tiling;
     wgmma_layout layout;
-    divisor sharers, channel_tiles, split;
+    divisor channel_tiles, split;
     divisor across, down; /* Patches of an image, or else its output pixels. */
     divisor taps_per_block, filter_width;
     struct window window;
-    int side_stride[2], x_flush;
+    int side_stride[2];
     uint8_t chunk_owners[32]; /* With a split: the part that finishes each 8 pixels. */
     int tile_count, output_channels;
     load_run runs[4];
@@ -47,10 +47,8 @@ struct tile {
 
 __device__ inline tile tile_at(const conv_args &a, int index)
 {
-    const int sharer = a.sharers.take(index);
     const int first_channel = a.channel_tiles.take(index) * a.tiling.groups * GROUP_CHANNELS;
     const int groups_left = (a.output_channels - first_channel + GROUP_CHANNELS - 1) / GROUP_CHANNELS;
-    index = index * a.tiling.sharers + sharer;
     return {first_channel, min(groups_left, a.tiling.groups),
             a.backwards ? a.layout.pixel_tiles - 1 - index : index};
 }
@@ -67,7 +65,7 @@ __device__ inline map_point first_pixel(const conv_args &a, const tile &t)
 
 struct block_state {
     uint32_t shared;
-    int part, sharer;         /* Its rank in the cluster is part * sharers + sharer. */
+    int part;                 /* Its rank in the cluster. */
     int first_load, end_load; /* This part's share of each tile. */
 
     enum { RING_BARRIER_BYTES = 16 * MAX_STAGES, RINGS = 3 };

@@ -56,19 +56,11 @@ static bool suits(const problem *p, const wgmma_tiling *t)
     const window *w = &conv->window;
     if (t->pixels / 8 % t->split || (p->precision == PRECISION_FP32 && t->pixels > LARGEST_FP32_TILE))
         return false;
-    if (t->split * t->sharers > MAX_CLUSTER) return false;
     if (t->groups > 1 && p->output.dims[AXIS_C] <= GROUP_CHANNELS) return false;
     if (conv->fusions & FUSE_MAX_POOL && (!t->patch || t->split > 1)) return false;
     return !t->patch || (w->size[0] * w->size[1] > 1 && w->stride[0] == 1 && w->stride[1] == 1 &&
                          reach(w, 0) <= LARGEST_PATCH_REACH && reach(w, 1) <= LARGEST_PATCH_REACH &&
                          !(conv->fusions & FUSE_SIDE_CONV));
-}
-
-/* A cluster lies within one group of 16 or 18 SMs, so larger ones leave some SMs out. */
-static int cluster_sms(const device_desc *device, int cluster)
-{
-    const int usable = cluster <= 2 ? device->sm_count : device->sm_count * 10 / 11;
-    return (int)max_i64(usable / cluster, 1) * cluster;
 }
 
 static int block_threads(const wgmma_tiling *t)
@@ -143,7 +135,7 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const w
         .memory_bytes = problem_bytes(p),
         .unit = storage_bytes == 2 ? MATH_TENSOR_16BIT : MATH_TENSOR_TF32,
         .multiply_adds = instructions * GROUP_CHANNELS * t->pixels * 32 / storage_bytes,
-        .l2_bytes = weight_bytes / t->sharers + pixel_bytes * filled + output_bytes,
+        .l2_bytes = weight_bytes + pixel_bytes * filled + output_bytes,
         .shared_traffic_bytes = instructions * (GROUP_CHANNELS + t->pixels) * 32 + weight_bytes +
                                 pixel_bytes * products + 2 * output_bytes,
         .warp_instructions = tiles * steps * 400,
@@ -168,9 +160,9 @@ static void offer(const problem *p, const device_desc *device, const wgmma_tilin
         if (list->configs[i].cost.time_us > list->configs[dearest].cost.time_us) dearest = i;
     }
     if (list->count == MAX_CONFIGS && config.cost.time_us >= list->configs[dearest].cost.time_us) return;
-    snprintf(config.label, sizeof config.label, "%dx%d%s split %d share %d %d/%d/%d x%d",
-             t->groups * GROUP_CHANNELS, t->pixels, t->patch ? " patch" : "", t->split, t->sharers,
-             t->weight_stages, t->pixel_stages, t->output_stages, t->blocks);
+    snprintf(config.label, sizeof config.label, "%dx%d%s split %d rings %d/%d/%d x%d",
+             t->groups * GROUP_CHANNELS, t->pixels, t->patch ? " patch" : "", t->split, t->weight_stages,
+             t->pixel_stages, t->output_stages, t->blocks);
     list->configs[list->count < MAX_CONFIGS ? list->count++ : dearest] = config;
 }
 
@@ -182,15 +174,14 @@ static void offer_tile(const problem *p, const device_desc *device, wgmma_tiling
     if (tiles > INT32_MAX / 2 || t.split > l.loads ||
         (t.split > 1 && tiles * t.split > 2L * device->sm_count))
         return;
-    if (t.sharers > 1 && (l.steps < 8 * t.split || l.pixel_tiles < 2 * t.sharers)) return;
     for (int tenants = 1; tenants <= 2; tenants++) {
         const int budget_bytes = (device->shared_bytes_per_block + 1024) / tenants - 1024;
         const int resident =
             cost_blocks_per_sm(device, block_threads(&t), thread_registers(p, &t), budget_bytes);
-        const int slots = cluster_sms(device, t.sharers) * resident;
+        const int slots = device->sm_count * resident;
         t.blocks = (int)(t.split > 1 ? tiles : min_i64(tiles, slots));
         if (fill_rings(p, false, budget_bytes, &t)) offer(p, device, &t, list);
-        if (t.blocks == tiles || l.steps > MAX_STAGES || l.channel_tiles > slots || t.sharers > 1) continue;
+        if (t.blocks == tiles || l.steps > MAX_STAGES || l.channel_tiles > slots) continue;
         t.blocks = slots / l.channel_tiles * l.channel_tiles;
         if (fill_rings(p, true, budget_bytes, &t)) offer(p, device, &t, list);
     }
@@ -202,12 +193,10 @@ int wgmma_configure(const problem *p, const device_desc *device, kernel_config *
     if (!supports(p, device)) return 0;
     for (size_t size = 0; size < COUNT_OF(TILE_PIXELS); size++)
         for (size_t split = 0; split < COUNT_OF(SPLITS); split++)
-            for (int sharers = 1; sharers <= 4; sharers *= 2)
-                for (short groups = 1; groups <= MAX_GROUPS; groups++)
-                    for (short patch = 0; patch < 2; patch++) {
-                        const wgmma_tiling t = {TILE_PIXELS[size], groups,  patch,
-                                                SPLITS[split],     sharers, .blocks = 1};
-                        if (suits(p, &t)) offer_tile(p, device, t, &list);
-                    }
+            for (int groups = 1; groups <= MAX_GROUPS; groups++)
+                for (int patch = 0; patch < 2; patch++) {
+                    const wgmma_tiling t = {TILE_PIXELS[size], groups, patch, SPLITS[split], .blocks = 1};
+                    if (suits(p, &t)) offer_tile(p, device, t, &list);
+                }
     return list.count;
 }

@@ -7,11 +7,13 @@
  *           padding, so the main loop has no border case. In patch mode it loads a rectangle once, and each
  *           tap reads that at an offset: L2 then delivers a seventh of the bytes for a 3x3 filter.
  * Roles     One or two warpgroups multiply, 64 channels each. Three more warps move weights, pixels and
- *           results, each through its own ring, so that a block loads its next tile while it finishes this
- * one. Split     Where tiles are too few, the blocks of a cluster each sum a part of the steps. fp32 Three
- * tf32 products of high and low parts. Tensor cores truncate their running sum, so it is moved to ordinary
- * registers every few steps. Needs     groups == 1, and pixels that start on multiples of 16 bytes. Weak at
- * Fewer than 32 input channels, which still take a whole step for each tap. */
+ *           results, each through its own ring, so a block loads its next tile while it finishes this one.
+ * Split     Where tiles are too few, the blocks of a cluster each sum a part of the steps.
+ * fp32      Three tf32 products of high and low parts. Tensor cores truncate their running sum, so it is
+ *           moved to ordinary registers every few steps.
+ * Needs     groups == 1, and pixels that start on multiples of 16 bytes.
+ * Weak at   Fewer than 32 input channels, which still take a whole step for each tap.
+ * Rejected  Multicast of weights in a cluster: L2 keeps up without it, and the blocks wait for each other. */
 #ifndef CNNRT_KERNELS_CUDA_HOPPER_WGMMA_CONV_CUH
 #define CNNRT_KERNELS_CUDA_HOPPER_WGMMA_CONV_CUH
 
@@ -56,14 +58,14 @@ __device__ inline void init_barriers(const conv_args &a, const block_state &bloc
 {
     constexpr int RING_BARRIERS = block_state::RINGS * 2 * MAX_STAGES;
     static_assert(RING_BARRIERS < 128, "a thread for each barrier");
-    const int readers = a.tiling.groups * 4 * (threadIdx.x < 2 * MAX_STAGES ? a.tiling.sharers : 1);
+    const int readers = a.tiling.groups * 4;
     if (threadIdx.x <= RING_BARRIERS)
         barrier_init(block.barriers(a, 0) + 8 * threadIdx.x, threadIdx.x % 2 ? readers : 1);
     if (threadIdx.x == RING_BARRIERS) barrier_expect(block.inbox_barrier(a), a.layout.inbox_bytes);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     fence_for_async_readers();
     __syncthreads();
-    if (a.tiling.split * a.tiling.sharers > 1) cluster_sync();
+    if (a.tiling.split > 1) cluster_sync();
 }
 
 template <class T, int N, bool FULL_FP32>
@@ -76,9 +78,9 @@ __maxnreg__(WGMMA_REGISTERS(FULL_FP32 ? N : N / 2)) void conv_wgmma(const __grid
     /* Through a shuffle, the compiler knows that the warp's threads agree. */
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), copier = warp - a.tiling.groups * 4;
     const int part = blockIdx.z;
-    const block_state block = {
-        uint32_t(__cvta_generic_to_shared(shared)), part, int(blockIdx.x & (a.tiling.sharers - 1)),
-        a.split.quotient(a.layout.loads * part), a.split.quotient(a.layout.loads * (part + 1))};
+    const block_state block = {uint32_t(__cvta_generic_to_shared(shared)), part,
+                               a.split.quotient(a.layout.loads * part),
+                               a.split.quotient(a.layout.loads * (part + 1))};
     if (copier == 1 && threadIdx.x % 32 < 4) prefetch_map((&maps.input)[threadIdx.x % 32]);
     init_barriers(a, block);
     if (copier < 0) {
@@ -93,7 +95,6 @@ __maxnreg__(WGMMA_REGISTERS(FULL_FP32 ? N : N / 2)) void conv_wgmma(const __grid
         __syncwarp();
         if (a.layout.inbox_over_stages) cluster_wait();
     }
-    if (a.tiling.sharers > 1) cluster_sync(); /* The others release stages here until they are done. */
 }
 
 template <class T, bool FULL_FP32, int... SIZES> conv_kernel kernel_among(int pixels)

@@ -9,15 +9,12 @@
 __device__ inline void load_weights(const conv_args &a, const block_state &block)
 {
     const wgmma_layout &l = a.layout;
-    const int own_bytes = a.sharers.quotient(l.group_weight_bytes);
-    const uint16_t sharers = ((1 << a.tiling.sharers) - 1) << block.part * a.tiling.sharers;
     ring stages = block.weights(a);
 #pragma unroll 1
     for (int index = blockIdx.x; index < a.tile_count; index += gridDim.x) {
         const tile t = tile_at(a, index);
         const size_t group_bytes = size_t(l.steps) * l.group_weight_bytes;
-        const char *weights =
-            a.weights + t.first_channel / GROUP_CHANNELS * group_bytes + block.sharer * own_bytes;
+        const char *weights = a.weights + t.first_channel / GROUP_CHANNELS * group_bytes;
 #pragma unroll 1
         for (int step = block.first_load * l.steps_per_load; step < block.end_load * l.steps_per_load;
              step++) {
@@ -26,14 +23,10 @@ __device__ inline void load_weights(const conv_args &a, const block_state &block
             stages.wait_until_empty();
             barrier_expect(stages.full, t.groups * l.group_weight_bytes);
 #pragma unroll 1
-            for (int group = 0; group < t.groups; group++) {
-                const uint32_t to = stages.buffer + group * l.group_weight_bytes + block.sharer * own_bytes;
-                const char *from = weights + group * group_bytes + size_t(step) * l.group_weight_bytes;
-                if (a.tiling.sharers > 1)
-                    load_bytes_for(sharers, to, from, own_bytes, stages.full);
-                else
-                    load_bytes(to, from, own_bytes, stages.full);
-            }
+            for (int group = 0; group < t.groups; group++)
+                load_bytes(stages.buffer + group * l.group_weight_bytes,
+                           weights + group * group_bytes + size_t(step) * l.group_weight_bytes,
+                           l.group_weight_bytes, stages.full);
             stages.advance();
         }
         if (l.weights_stay) break;

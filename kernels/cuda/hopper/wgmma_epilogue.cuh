@@ -124,9 +124,9 @@ template <class T> struct epilogue {
             block.shared + a.layout.inbox_offset + block.part * own_chunks * chunk_bytes + threadIdx.x * 16;
 #pragma unroll
         for (int chunk = 0; chunk < N / 8; chunk++) {
-            const int owner = a.chunk_owners[chunk], rank = owner * a.tiling.sharers + block.sharer;
-            send(in_block(slots + (chunk - owner * own_chunks) * chunk_bytes, rank), sums + 4 * chunk,
-                 in_block(block.inbox_barrier(a), rank));
+            const int owner = a.chunk_owners[chunk];
+            send(in_block(slots + (chunk - owner * own_chunks) * chunk_bytes, owner), sums + 4 * chunk,
+                 in_block(block.inbox_barrier(a), owner));
         }
     }
 
@@ -159,8 +159,11 @@ template <class T> struct epilogue {
             T *four = &shared_at<T>(address(i / 4, channel / PIECE_CHANNELS)) + channel % PIECE_CHANNELS;
             float values[4];
             load_floats(four, values);
-#pragma unroll
-            for (float &value : values) value = activate(a.activation, value);
+#pragma unroll 1
+            for (int j = 0; j < 4; j++) { /* Rotates the values through one copy of the code. */
+                const float first = activate(a.activation, values[0]);
+                values[0] = values[1], values[1] = values[2], values[2] = values[3], values[3] = first;
+            }
             store_floats(values, four);
         }
     }

@@ -38,8 +38,6 @@ conv_args make_args(const problem *p, const kernel_config *config, const launch_
     a.layout = wgmma_layout_of(p, &a.tiling);
     const int loads_per_block = a.tiling.patch ? 1 : z.r * z.s;
     a.channel_tiles = divisor(a.layout.channel_tiles);
-    a.sharers = divisor(a.tiling.sharers);
-    a.x_flush = getenv("X_FLUSH") ? atoi(getenv("X_FLUSH")) : 2;
     a.split = divisor(a.tiling.split);
     a.across = divisor(a.tiling.patch ? a.layout.tiles_across : z.q);
     a.down = divisor(a.tiling.patch ? a.layout.tiles_down : z.p);
@@ -100,11 +98,8 @@ const char *wgmma_launch(const problem *p, const kernel_config *config, const la
     const conv_args a = make_args(p, config, args);
     conv_maps maps;
     if (const char *failure = make_maps(p, a, args, &maps)) return failure;
-    launch_shape shape = {dim3(a.tiling.blocks, 1, a.tiling.split), a.tiling.groups * 128 + COPY_THREADS,
-                          a.layout.shared_bytes, dim3(a.tiling.sharers, 1, a.tiling.split)};
-    if (getenv("X_UNIFORM") && shape.shared_bytes <= 113 * 1024 && a.tiling.blocks * a.tiling.split <= 132) {
-        shape.shared_bytes = 113 * 1024;
-        if (a.tiling.split * a.tiling.sharers == 1) shape.grid.x = 132;
-    }
+    const launch_shape shape = {dim3(a.tiling.blocks, 1, a.tiling.split),
+                                a.tiling.groups * 128 + COPY_THREADS, a.layout.shared_bytes,
+                                dim3(1, 1, a.tiling.split)};
     return launch_kernel(kernel_for(p, a.tiling.pixels), shape, args, maps, a);
 }

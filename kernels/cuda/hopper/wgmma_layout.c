@@ -47,15 +47,13 @@ static void divide_work(const problem *p, const wgmma_tiling *t, wgmma_layout *l
         l->steps_per_load = z.r * z.s;
         l->load_bytes = l->patch_width * l->patch_height * ROW_BYTES;
     }
-    l->pixel_tiles = (int)round_up(l->pixel_tiles, t->sharers); /* A tile past the end writes nothing. */
     l->main_loads = filter_steps(p, CONV_FILTER) / l->steps_per_load;
     l->loads = l->main_loads + filter_steps(p, CONV_SIDE_FILTER);
     l->steps = l->loads * l->steps_per_load;
     l->last_main_slices = last_slices(p, CONV_FILTER);
     l->last_side_slices = last_slices(p, CONV_SIDE_FILTER);
     l->output_rows = t->pixels / (pooled ? 4 : t->split);
-    l->weights_stay =
-        t->split == 1 && t->weight_stages == l->steps && t->blocks % (l->channel_tiles * t->sharers) == 0;
+    l->weights_stay = t->split == 1 && t->weight_stages == l->steps && t->blocks % l->channel_tiles == 0;
 }
 
 wgmma_layout wgmma_layout_of(const problem *p, const wgmma_tiling *t)

@@ -9,12 +9,11 @@
 #include "kernels/cuda/hopper/wgmma_block.cuh"
 
 template <class T, int N, bool FULL_FP32> struct main_loop {
-    static constexpr int STEPS_PER_RUNNING_SUM = 4, SUMS = N / 2, DENSE_GROUPS = 8 * ROW_BYTES / 16;
+    static constexpr int STEPS_PER_RUNNING_SUM = 2, SUMS = N / 2, DENSE_GROUPS = 8 * ROW_BYTES / 16;
     const conv_args &a;
     ring weights, pixels; /* Their buffers are counted in units of 16 bytes, as operands are. */
     /* The stages of a step are released one step later, when its products are known to be done. */
     uint32_t held_weights, held_pixels;
-    uint32_t to_sharer; /* From a barrier of this block to that of the sharer which this lane tells. */
     int summed_steps;
     float running[SUMS]; /* With FULL_FP32, what the tensor cores sum into. */
 
@@ -30,8 +29,6 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
                                             a.layout.weights_stay)),
           pixels(in_operand_units(block.pixels(a), 0, false))
     {
-        const int rank = block.part * a.tiling.sharers + threadIdx.x % a.tiling.sharers;
-        to_sharer = in_block(block.shared, rank) - block.shared;
     }
 
     __device__ static float low_part(float value)
@@ -61,8 +58,7 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
 
     __device__ void release_held_stages()
     {
-        if (threadIdx.x % 32 < a.tiling.sharers && held_weights)
-            barrier_arrive_in_cluster(held_weights + to_sharer);
+        if (threadIdx.x % 32 == 0 && held_weights) barrier_arrive(held_weights);
         if (threadIdx.x % 32 == 0 && held_pixels) barrier_arrive(held_pixels);
         held_weights = held_pixels = 0;
     }
@@ -81,7 +77,7 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
         float(&sums)[SUMS] = FULL_FP32 ? running : totals;
         const operand w = {weights.buffer, DENSE_GROUPS};
         weights.wait_until_full();
-        if (FULL_FP32 && summed_steps == a.x_flush) settle(totals);
+        if (FULL_FP32 && summed_steps == STEPS_PER_RUNNING_SUM) settle(totals);
         begin_products();
 #pragma unroll
         for (int offset = 0; FULL_FP32 && offset < SLICES * 32; offset += 32) {
