@@ -5,6 +5,15 @@
 #include <cuda.h>
 #include <stdint.h>
 
+/* True in one thread of the warp. Under this test, and no other, the assembler knows that a thread is alone,
+ * and issues barrier and copy instructions without a loop over the lanes. */
+__device__ inline bool elected()
+{
+    int chosen;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.s32 %0, 1, 0, p; }" : "=r"(chosen));
+    return chosen;
+}
+
 __device__ inline void barrier_init(uint32_t barrier, int arrivals)
 {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
@@ -52,15 +61,19 @@ struct ring {
     int lap_flip = 1; /* 0 for a ring that is filled once and read many times. */
     uint32_t buffer = first_buffer, full = first_barrier, end_barrier = first_barrier + 16 * stages;
     int parity = 0;
+    bool lapped = false;
 
     __device__ uint32_t empty() const { return full + 8; }
     __device__ void wait_until_full() const { barrier_wait(full, parity); }
-    /* On the first lap this does not wait. */
-    __device__ void wait_until_empty() const { barrier_wait(empty(), parity ^ 1); }
+    __device__ void wait_until_empty() const
+    {
+        if (lapped) barrier_wait(empty(), parity ^ 1);
+    }
     __device__ void advance()
     {
         buffer += buffer_stride, full += 16;
-        if (full == end_barrier) buffer = first_buffer, full = first_barrier, parity ^= lap_flip;
+        if (full == end_barrier)
+            buffer = first_buffer, full = first_barrier, parity ^= lap_flip, lapped = true;
     }
 };
 

@@ -80,12 +80,17 @@ __device__ inline void wait_for_all_but_last_products()
     asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
 }
 
+/* Keeps the compiler from moving a read or a write of the sums past this point. */
+template <int COUNT> __device__ inline void pin_sums(float (&d)[COUNT])
+{
+#pragma unroll
+    for (float &sum : d) asm volatile("" : "+f"(sum)::"memory");
+}
+
 template <int COUNT> __device__ inline void wait_for_products(float (&d)[COUNT])
 {
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-    /* Keeps the compiler from reading a sum before the wait. */
-#pragma unroll
-    for (float &sum : d) asm volatile("" : "+f"(sum)::"memory");
+    pin_sums(d);
 }
 
 #endif

@@ -23,7 +23,6 @@ struct conv_args {
     divisor taps_per_block, filter_width;
     struct window window;
     int side_stride[2];
-    uint8_t chunk_owners[32]; /* With a split: the part that finishes each 8 pixels. */
     int tile_count, output_channels;
     load_run runs[4];
     bool input_is_run, has_residual, pooled, backwards;

@@ -9,7 +9,7 @@ _Static_assert(sizeof(wgmma_tiling) == sizeof(int[CONFIG_WORDS]), "a tiling is a
 
 /* 96 and 192 fill 132 SMs where powers of two leave a wave part empty. 224 is a patch of 28 rows. */
 static const int TILE_PIXELS[] = {32, 64, 96, 128, 192, 224, 256};
-static const int SPLITS[] = {1, 2, 3, 4, 6, 8};
+static const int SPLITS[] = {1, 2, 4, 8};
 enum { LARGEST_FP32_TILE = 128, LARGEST_PATCH_REACH = 16, DEEPEST_USEFUL_STEPS = 12 };
 
 static int reach(const window *w, int axis)
@@ -56,6 +56,7 @@ static bool suits(const problem *p, const wgmma_tiling *t)
     const window *w = &conv->window;
     if (t->pixels / 8 % t->split || (p->precision == PRECISION_FP32 && t->pixels > LARGEST_FP32_TILE))
         return false;
+    if (t->split > 1 && t->pixels > LARGEST_SPLIT_TILE) return false;
     if (t->groups > 1 && p->output.dims[AXIS_C] <= GROUP_CHANNELS) return false;
     if (conv->fusions & FUSE_MAX_POOL && (!t->patch || t->split > 1)) return false;
     return !t->patch || (w->size[0] * w->size[1] > 1 && w->stride[0] == 1 && w->stride[1] == 1 &&
@@ -70,7 +71,7 @@ static int block_threads(const wgmma_tiling *t)
 
 static int thread_registers(const problem *p, const wgmma_tiling *t)
 {
-    return WGMMA_REGISTERS(p->precision == PRECISION_FP32 ? t->pixels : t->pixels / 2);
+    return WGMMA_REGISTERS(t->pixels, p->precision == PRECISION_FP32);
 }
 
 /* Starts each ring at its least depth, then deepens whichever looks the fewest steps ahead. */
@@ -160,9 +161,10 @@ static void offer(const problem *p, const device_desc *device, const wgmma_tilin
         if (list->configs[i].cost.time_us > list->configs[dearest].cost.time_us) dearest = i;
     }
     if (list->count == MAX_CONFIGS && config.cost.time_us >= list->configs[dearest].cost.time_us) return;
-    snprintf(config.label, sizeof config.label, "%dx%d%s split %d rings %d/%d/%d x%d",
-             t->groups * GROUP_CHANNELS, t->pixels, t->patch ? " patch" : "", t->split, t->weight_stages,
-             t->pixel_stages, t->output_stages, t->blocks);
+    snprintf(config.label, sizeof config.label, "%dx%d%s split %d %s %d/%d/%d x%d",
+             t->groups * GROUP_CHANNELS, t->pixels, t->patch ? " patch" : "", t->split,
+             t->tenants == 1 ? "alone" : "rings", t->weight_stages, t->pixel_stages, t->output_stages,
+             t->blocks);
     list->configs[list->count < MAX_CONFIGS ? list->count++ : dearest] = config;
 }
 
@@ -174,8 +176,8 @@ static void offer_tile(const problem *p, const device_desc *device, wgmma_tiling
     if (tiles > INT32_MAX / 2 || t.split > l.loads ||
         (t.split > 1 && tiles * t.split > 2L * device->sm_count))
         return;
-    for (int tenants = 1; tenants <= 2; tenants++) {
-        const int budget_bytes = (device->shared_bytes_per_block + 1024) / tenants - 1024;
+    for (t.tenants = 1; t.tenants <= 2; t.tenants++) {
+        const int budget_bytes = SM_SHARED_BYTES / t.tenants - RESERVED_SHARED_BYTES;
         const int resident =
             cost_blocks_per_sm(device, block_threads(&t), thread_registers(p, &t), budget_bytes);
         const int slots = device->sm_count * resident;
@@ -195,7 +197,8 @@ int wgmma_configure(const problem *p, const device_desc *device, kernel_config *
         for (size_t split = 0; split < COUNT_OF(SPLITS); split++)
             for (int groups = 1; groups <= MAX_GROUPS; groups++)
                 for (int patch = 0; patch < 2; patch++) {
-                    const wgmma_tiling t = {TILE_PIXELS[size], groups, patch, SPLITS[split], .blocks = 1};
+                    const wgmma_tiling t = {TILE_PIXELS[size], groups,       patch,
+                                            SPLITS[split],     .tenants = 1, .blocks = 1};
                     if (suits(p, &t)) offer_tile(p, device, t, &list);
                 }
     return list.count;

@@ -26,26 +26,25 @@ __device__ void compute_tiles(const conv_args &a, const block_state &block, int 
 {
     main_loop<T, N, FULL_FP32> products(a, block, warp / 4);
     ring outputs = block.outputs(a);
-    const bool split = a.tiling.split > 1;
+    epilogue<T> finish = {a};
+    tile_bias bias(a, block, blockIdx.x, warp);
+    /* Before sums are sent, every block of the cluster must have its barriers and a free inbox. */
+    if (a.tiling.split > 1 && !a.layout.inbox_over_stages) cluster_sync();
     for (int index = blockIdx.x; index < a.tile_count; index += gridDim.x) {
-        const tile t = tile_at(a, index);
-
-        epilogue<T> finish(a, t, warp);
-        if (index == blockIdx.x) wait_for_previous_kernel(); /* The waits below have a limit. */
         float sums[N / 2];
-        products.sum_tile(block, warp / 4 < t.groups, sums);
-        if (a.layout.inbox_over_stages) cluster_sync(); /* Every block has finished with its stages. */
-        if (split) finish.template send_sums<N>(sums, block);
+#pragma unroll
+        for (int i = 0; i < N / 2; i++) sums[i] = bias.values[i % 4 / 2];
+        pin_sums(sums);
+        begin_products();
+        if (index + gridDim.x < a.tile_count) bias = tile_bias(a, block, index + gridDim.x, warp);
+        const bool has_channels = warp / 4 < tile_at(a, index).groups;
+        if (index == blockIdx.x) wait_for_previous_kernel(); /* The waits below have a limit. */
+        products.sum_tile(block, has_channels, sums);
+        if (a.layout.inbox_over_stages) cluster_sync();
 
         outputs.wait_until_full();
         finish.use_buffer(outputs.buffer, warp);
-        if (split)
-            finish.write_received_sums(block);
-        else if (a.pooled)
-            finish.template write_pooled_tile<N>(sums);
-        else
-            finish.template write_tile<N>(sums);
-        if (!activation_is_clip(a.activation)) finish.activate_buffer();
+        finish.template write_sums<N>(sums, block);
         fence_for_async_readers();
         __syncwarp();
         if (threadIdx.x % 32 == 0) barrier_arrive(outputs.empty());
@@ -53,25 +52,30 @@ __device__ void compute_tiles(const conv_args &a, const block_state &block, int 
     }
 }
 
-/* A full barrier waits for the thread that fills the stage, and an empty one for every multiplying warp. */
-__device__ inline void init_barriers(const conv_args &a, const block_state &block)
+/* A full barrier waits for the thread that fills the stage, and an empty one for every multiplying warp.
+ * A warp sets up one barrier at a time, however many of its lanes ask, so each warp takes a few. */
+__device__ inline void init_barriers(const conv_args &a, const block_state &block, int warp)
 {
-    constexpr int RING_BARRIERS = block_state::RINGS * 2 * MAX_STAGES;
-    static_assert(RING_BARRIERS < 128, "a thread for each barrier");
-    const int readers = a.tiling.groups * 4;
-    if (threadIdx.x <= RING_BARRIERS)
-        barrier_init(block.barriers(a, 0) + 8 * threadIdx.x, threadIdx.x % 2 ? readers : 1);
-    if (threadIdx.x == RING_BARRIERS) barrier_expect(block.inbox_barrier(a), a.layout.inbox_bytes);
-    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    fence_for_async_readers();
+    const int readers = a.tiling.groups * 4, warps = readers + COPY_THREADS / 32;
+    const int stages = max(max(a.tiling.weight_stages, a.tiling.pixel_stages), a.tiling.output_stages);
+    if (elected()) {
+#pragma unroll 1
+        for (int stage = warp; stage < stages; stage += warps)
+#pragma unroll
+            for (int i = 0; i < 2 * block_state::RINGS; i++)
+                barrier_init(block.barriers(a, i / 2) + 16 * stage + i % 2 * 8, i % 2 ? readers : 1);
+        if (warp == warps - 1 && a.tiling.split > 1) {
+            barrier_init(block.inbox_barrier(a), 1);
+            barrier_expect(block.inbox_barrier(a), a.layout.inbox_bytes);
+        }
+        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    }
     __syncthreads();
-    if (a.tiling.split > 1) cluster_sync();
 }
 
 template <class T, int N, bool FULL_FP32>
-__global__
-__maxnreg__(WGMMA_REGISTERS(FULL_FP32 ? N : N / 2)) void conv_wgmma(const __grid_constant__ conv_maps maps,
-                                                                    const __grid_constant__ conv_args a)
+__global__ __maxnreg__(WGMMA_REGISTERS(N, FULL_FP32)) void conv_wgmma(const __grid_constant__ conv_maps maps,
+                                                                      const __grid_constant__ conv_args a)
 {
     extern __shared__ __align__(1024) char shared[];
     start_next_kernel();
@@ -81,20 +85,17 @@ __maxnreg__(WGMMA_REGISTERS(FULL_FP32 ? N : N / 2)) void conv_wgmma(const __grid
     const block_state block = {uint32_t(__cvta_generic_to_shared(shared)), part,
                                a.split.quotient(a.layout.loads * part),
                                a.split.quotient(a.layout.loads * (part + 1))};
-    if (copier == 1 && threadIdx.x % 32 < 4) prefetch_map((&maps.input)[threadIdx.x % 32]);
-    init_barriers(a, block);
-    if (copier < 0) {
-        compute_tiles<T, N, FULL_FP32>(a, block, warp);
-    } else {
-        if (a.layout.inbox_over_stages) cluster_arrive();
-        if (threadIdx.x % 32 == 0) {
-            if (copier == 0) load_weights(a, block);
-            if (copier == 1) load_pixels<T>(maps, a, block);
-            if (copier == 2) move_outputs<T>(maps, a, block);
-        }
-        __syncwarp();
-        if (a.layout.inbox_over_stages) cluster_wait();
+    if (copier == 1 && elected()) prefetch_map(maps.input);
+    init_barriers(a, block, warp);
+    if (copier < 0) return compute_tiles<T, N, FULL_FP32>(a, block, warp);
+    if (a.tiling.split > 1) cluster_arrive();
+    if (elected()) {
+        if (copier == 0) load_weights(a, block);
+        if (copier == 1) load_pixels<T>(maps, a, block);
+        if (copier == 2) move_outputs<T>(maps, a, block);
     }
+    __syncwarp();
+    if (a.tiling.split > 1) cluster_wait();
 }
 
 template <class T, bool FULL_FP32, int... SIZES> conv_kernel kernel_among(int pixels)

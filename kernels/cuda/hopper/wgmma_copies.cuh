@@ -18,7 +18,7 @@ __device__ inline void load_weights(const conv_args &a, const block_state &block
 #pragma unroll 1
         for (int step = block.first_load * l.steps_per_load; step < block.end_load * l.steps_per_load;
              step++) {
-            if (stages.parity && stages.full == stages.first_barrier)
+            if (stages.lapped && stages.full == stages.first_barrier)
                 wait_for_previous_kernel(); /* The next wait has a limit. */
             stages.wait_until_empty();
             barrier_expect(stages.full, t.groups * l.group_weight_bytes);
@@ -49,28 +49,40 @@ __device__ inline void load_pixels(const conv_maps &maps, const conv_args &a, co
         map_point corner = {0, pixel.column * w.stride[1] - w.pad_begin[1],
                             pixel.row * w.stride[0] - w.pad_begin[0], pixel.image};
         if (a.input_is_run) corner = {0, t.pixel_tile * a.tiling.pixels, 0, 0};
+        int load = block.first_load, channel_block = load, tap_row = a.taps_per_block.take(channel_block);
+        int tap_column = a.filter_width.take(tap_row);
+        corner.channel = channel_block * STEP_CHANNELS;
+        const int main_end = min(block.end_load, a.layout.main_loads);
         if (index == blockIdx.x) wait_for_previous_kernel();
+        /* A loop for each kind of load: a small tile multiplies faster than one general loop can issue. */
+        const auto load_until = [&](int end, auto issue) {
 #pragma unroll 1
-        for (int load = block.first_load; load < block.end_load; load++) {
-            stages.wait_until_empty();
-            barrier_expect(stages.full, a.layout.load_bytes);
-            if (load >= a.layout.main_loads) {
-                const map_point side = {(load - a.layout.main_loads) * STEP_CHANNELS,
-                                        pixel.column * a.side_stride[1], pixel.row * a.side_stride[0],
-                                        pixel.image};
-                load_tap(stages.buffer, maps.side_input, side, 0, 0, stages.full);
-            } else if (a.tiling.patch || a.input_is_run) {
-                corner.channel = load * STEP_CHANNELS;
+            for (; load < end; load++) {
+                stages.wait_until_empty();
+                barrier_expect(stages.full, a.layout.load_bytes);
+                issue();
+                stages.advance();
+            }
+        };
+        if (a.tiling.patch || a.input_is_run) {
+            load_until(main_end, [&] {
                 load_box(stages.buffer, maps.input, corner, stages.full);
-            } else {
-                int channel_block = load, tap_row = a.taps_per_block.take(channel_block);
-                const int tap_column = a.filter_width.take(tap_row);
-                corner.channel = channel_block * STEP_CHANNELS;
+                corner.channel += STEP_CHANNELS;
+            });
+        } else {
+            load_until(main_end, [&] {
                 load_tap(stages.buffer, maps.input, corner, tap_column * w.dilation[1],
                          tap_row * w.dilation[0], stages.full);
-            }
-            stages.advance();
+                if (++tap_column == w.size[1]) tap_column = 0, tap_row++;
+                if (tap_row == w.size[0]) tap_row = 0, corner.channel += STEP_CHANNELS;
+            });
         }
+        load_until(block.end_load, [&] {
+            const map_point side = {(load - a.layout.main_loads) * STEP_CHANNELS,
+                                    pixel.column * a.side_stride[1], pixel.row * a.side_stride[0],
+                                    pixel.image};
+            load_tap(stages.buffer, maps.side_input, side, 0, 0, stages.full);
+        });
     }
 }
 
@@ -104,6 +116,9 @@ template <class T> __device__ inline panels panels_of(const conv_args &a, const 
 template <class T>
 __device__ inline void move_outputs(const conv_maps &maps, const conv_args &a, const block_state &block)
 {
+    if (a.has_residual) prefetch_map(maps.residual);
+    if (a.layout.loads > a.layout.main_loads) prefetch_map(maps.side_input);
+    prefetch_map(maps.output);
     ring offered = block.outputs(a), finished = offered;
     int next_offer = blockIdx.x;
     const auto offer = [&] {
@@ -111,13 +126,13 @@ __device__ inline void move_outputs(const conv_maps &maps, const conv_args &a, c
         const panels residual = panels_of<T>(a, block, next_offer);
         const int count = a.has_residual ? residual.count : 0;
         barrier_expect(offered.full, count * residual.bytes);
+        if (next_offer == blockIdx.x) wait_for_previous_kernel();
 #pragma unroll 1
         for (int i = 0; i < count; i++)
             load_box(offered.buffer + i * residual.bytes, maps.residual, residual.at(i), offered.full);
         offered.advance();
         next_offer += gridDim.x;
     };
-    wait_for_previous_kernel();
 #pragma unroll 1
     for (int i = 0; i < offered.stages; i++) offer();
 #pragma unroll 1

@@ -6,19 +6,23 @@
 
 constexpr int CHUNK_BYTES = 8 * ROW_BYTES;
 
+/* Of a thread's two channels. The sums start from it, so it is loaded a tile ahead. */
+struct tile_bias {
+    float values[2];
+
+    __device__ tile_bias(const conv_args &a, const block_state &block, int index, int warp)
+    {
+        for (int half = 0; half < 2; half++) {
+            const int channel = tile_at(a, index).first_channel + warp * 16 + half * 8 + threadIdx.x % 32 / 4;
+            values[half] = channel < a.output_channels && block.part == 0 ? a.bias[channel] : 0;
+        }
+    }
+};
+
 template <class T> struct epilogue {
     static constexpr int PIECE_CHANNELS = 16 / sizeof(T), WARP_PIECES = 16 / PIECE_CHANNELS;
     const conv_args &a;
-    float bias[2]; /* Of the thread's two channels. */
     uint32_t panel;
-
-    __device__ epilogue(const conv_args &args, const tile &t, int warp) : a(args)
-    {
-        for (int half = 0; half < 2; half++) {
-            const int channel = t.first_channel + warp * 16 + half * 8 + threadIdx.x % 32 / 4;
-            bias[half] = channel < a.output_channels ? a.bias[channel] : 0;
-        }
-    }
 
     __device__ void use_buffer(uint32_t buffer, int warp)
     {
@@ -42,7 +46,7 @@ template <class T> struct epilogue {
         const int lane = threadIdx.x % 32;
         float values[CHUNKS][4];
 #pragma unroll
-        for (int i = 0; i < 4 * CHUNKS; i++) values[i / 4][i % 4] = sums[i] + bias[i % 4 / 2];
+        for (int i = 0; i < 4 * CHUNKS; i++) values[i / 4][i % 4] = sums[i];
         if constexpr (sizeof(T) == 2) {
             const uint32_t row = address(row_of<POOLED>(lane % 8), lane / 8 % 2) + first_chunk * CHUNK_BYTES;
             if (!POOLED && a.has_residual) {
@@ -117,36 +121,47 @@ template <class T> struct epilogue {
 
     /* Each block of the cluster owns a run of chunks, and gets everyone's sums for them, which it adds in a
      * fixed order. A thread's sums go to the same thread there. */
-    template <int N> __device__ void send_sums(const float (&sums)[N / 2], const block_state &block) const
+    template <int N, int SPLIT>
+    __device__ void write_split_tile(float (&sums)[N / 2], const block_state &block) const
     {
-        const int own_chunks = a.layout.output_rows / 8, chunk_bytes = a.tiling.groups * 128 * 16;
-        const uint32_t slots =
-            block.shared + a.layout.inbox_offset + block.part * own_chunks * chunk_bytes + threadIdx.x * 16;
+        constexpr int CHUNKS = N / 8, OWN_CHUNKS = CHUNKS / SPLIT, SLOT_BYTES = 128 * sizeof(float4);
+        if constexpr (CHUNKS % SPLIT == 0) {
+            const uint32_t slots = block.shared + a.layout.inbox_offset +
+                                   threadIdx.x / 128 * CHUNKS * SLOT_BYTES +
+                                   threadIdx.x % 128 * sizeof(float4);
 #pragma unroll
-        for (int chunk = 0; chunk < N / 8; chunk++) {
-            const int owner = a.chunk_owners[chunk];
-            send(in_block(slots + (chunk - owner * own_chunks) * chunk_bytes, owner), sums + 4 * chunk,
-                 in_block(block.inbox_barrier(a), owner));
+            for (int chunk = 0; chunk < CHUNKS; chunk++) {
+                const int owner = chunk / OWN_CHUNKS;
+                send(in_block(slots + block.part * OWN_CHUNKS * SLOT_BYTES, owner) +
+                         chunk % OWN_CHUNKS * SLOT_BYTES,
+                     sums + 4 * chunk, in_block(block.inbox_barrier(a), owner));
+            }
+            barrier_wait(block.inbox_barrier(a), 0);
+#pragma unroll
+            for (int slot = 0; slot < CHUNKS; slot++) {
+                const float4 received = shared_at<float4>(slots + slot * SLOT_BYTES);
+                const float four[] = {received.x, received.y, received.z, received.w};
+                float *total = sums + slot % OWN_CHUNKS * 4;
+#pragma unroll
+                for (int i = 0; i < 4; i++) total[i] = slot < OWN_CHUNKS ? four[i] : total[i] + four[i];
+            }
+            write<OWN_CHUNKS, false>(sums, 0);
         }
     }
 
-    __device__ void write_received_sums(const block_state &block) const
+    template <int N> __device__ void write_sums(float (&sums)[N / 2], const block_state &block) const
     {
-        const int own_chunks = a.layout.output_rows / 8, chunk_bytes = a.tiling.groups * 128 * 16;
-        barrier_wait(block.inbox_barrier(a), 0);
-#pragma unroll 1
-        for (int chunk = 0; chunk < own_chunks; chunk++) {
-            const uint32_t slot =
-                block.shared + a.layout.inbox_offset + chunk * chunk_bytes + threadIdx.x * 16;
-            float total[4] = {};
-#pragma unroll
-            for (int part = 0; part < MAX_CLUSTER; part++) {
-                if (part >= a.tiling.split) continue;
-                const float4 four = shared_at<float4>(slot + part * own_chunks * chunk_bytes);
-                total[0] += four.x, total[1] += four.y, total[2] += four.z, total[3] += four.w;
-            }
-            write<1, false>(total, chunk);
-        }
+        if (a.pooled)
+            write_pooled_tile<N>(sums);
+        else if (N > LARGEST_SPLIT_TILE || a.tiling.split == 1)
+            write_tile<N>(sums);
+        else if (a.tiling.split == 2)
+            write_split_tile<N, 2>(sums, block);
+        else if (a.tiling.split == 4)
+            write_split_tile<N, 4>(sums, block);
+        else
+            write_split_tile<N, 8>(sums, block);
+        if (!activation_is_clip(a.activation)) activate_buffer();
     }
 
     /* Activations other than a clip, in a loop over what the warp has just written. */

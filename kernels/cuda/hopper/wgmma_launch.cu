@@ -46,8 +46,6 @@ conv_args make_args(const problem *p, const kernel_config *config, const launch_
     a.window = conv.window;
     memcpy(a.side_stride, conv.side_stride, sizeof a.side_stride);
     a.tile_count = a.layout.channel_tiles * a.layout.pixel_tiles;
-    for (int chunk = 0; chunk < a.tiling.pixels / 8; chunk++)
-        a.chunk_owners[chunk] = chunk * 8 / a.layout.output_rows;
     a.output_channels = z.k;
     find_runs(a.layout, loads_per_block, a.runs);
     a.input_is_run = z.r * z.s == 1 && conv_is_product(p);
@@ -84,7 +82,6 @@ const char *make_maps(const problem *p, const conv_args &a, const launch_args *a
         : a.input_is_run ? map_runs(operand(CONV_INPUT), a.tiling.pixels, &maps->input)
                          : map_windows(operand(CONV_INPUT), &a.window, a.tiling.pixels, &maps->input);
     if (!failure) failure = map_result(a, {&p->output, args->output, false}, &maps->output);
-    maps->side_input = maps->residual = maps->output; /* All four are prefetched. */
     if (!failure && a.has_residual) failure = map_result(a, operand(CONV_RESIDUAL), &maps->residual);
     if (!failure && problem_has(p, CONV_SIDE_INPUT))
         failure = map_windows(operand(CONV_SIDE_INPUT), &side_window, a.tiling.pixels, &maps->side_input);
@@ -96,7 +93,7 @@ const char *make_maps(const problem *p, const conv_args &a, const launch_args *a
 const char *wgmma_launch(const problem *p, const kernel_config *config, const launch_args *args)
 {
     const conv_args a = make_args(p, config, args);
-    conv_maps maps;
+    conv_maps maps = {};
     if (const char *failure = make_maps(p, a, args, &maps)) return failure;
     const launch_shape shape = {dim3(a.tiling.blocks, 1, a.tiling.split),
                                 a.tiling.groups * 128 + COPY_THREADS, a.layout.shared_bytes,

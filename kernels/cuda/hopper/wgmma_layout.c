@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SWIZZLE_BYTES = 8 * ROW_BYTES, LARGEST_OWN_INBOX = 16 * 1024 };
+enum { SWIZZLE_BYTES = 8 * ROW_BYTES, LARGEST_OWN_INBOX = 32 * 1024 };
 
 static int step_channels(const problem *p)
 {
@@ -54,6 +54,9 @@ static void divide_work(const problem *p, const wgmma_tiling *t, wgmma_layout *l
     l->last_side_slices = last_slices(p, CONV_SIDE_FILTER);
     l->output_rows = t->pixels / (pooled ? 4 : t->split);
     l->weights_stay = t->split == 1 && t->weight_stages == l->steps && t->blocks % l->channel_tiles == 0;
+    const int64_t loads = ceil_div(l->loads, t->split);
+    l->refills = (int64_t)l->channel_tiles * l->pixel_tiles > t->blocks || loads > t->pixel_stages ||
+                 loads * l->steps_per_load > t->weight_stages;
 }
 
 wgmma_layout wgmma_layout_of(const problem *p, const wgmma_tiling *t)
@@ -65,14 +68,14 @@ wgmma_layout wgmma_layout_of(const problem *p, const wgmma_tiling *t)
     l.pixel_stage_bytes = operand_parts(p) * (int)round_up(l.load_bytes, SWIZZLE_BYTES);
     l.output_stage_bytes = t->groups * GROUP_CHANNELS * l.output_rows * elem_bytes(p->output.type);
     l.inbox_bytes = t->split > 1 ? t->groups * GROUP_CHANNELS * t->pixels * (int)sizeof(float) : 0;
-    l.inbox_over_stages = l.inbox_bytes > LARGEST_OWN_INBOX;
+    l.inbox_over_stages = l.inbox_bytes * t->tenants > LARGEST_OWN_INBOX;
 
     l.pixels_offset = t->weight_stages * l.weight_stage_bytes;
     const int stages_end = l.pixels_offset + t->pixel_stages * l.pixel_stage_bytes;
     l.inbox_offset = l.inbox_over_stages ? 0 : stages_end;
     l.output_offset = (int)max_i64(stages_end, l.inbox_offset + l.inbox_bytes);
     l.barriers_offset = l.output_offset + t->output_stages * l.output_stage_bytes;
-    l.shared_bytes = l.barriers_offset + BARRIER_BYTES;
+    l.shared_bytes = (int)max_i64(l.barriers_offset + BARRIER_BYTES, SM_SHARED_BYTES / (t->tenants + 1));
     return l;
 }
 

@@ -15,7 +15,9 @@ enum {
     STEP_SLICES = 4, /* One instruction multiplies 32 bytes of each row. */
     PATCH_COLUMNS = 8,
     MAX_GROUPS = 2,
-    MAX_CLUSTER = 8,
+    LARGEST_SPLIT_TILE = 128,
+    SM_SHARED_BYTES = 228 * 1024,
+    RESERVED_SHARED_BYTES = 1024,
     COPY_THREADS = 96,
     MAX_STAGES = 20,
     BARRIER_BYTES = 1024,
@@ -23,10 +25,11 @@ enum {
 
 /* What the planner chooses: the words of kernel_config.choice. */
 typedef struct wgmma_tiling {
-    int pixels; /* Of a tile. */
-    int groups; /* Warpgroups that multiply. */
-    int patch;  /* A tile is PATCH_COLUMNS wide, and its input is loaded once for all taps. */
-    int split;  /* Blocks of a cluster that share a tile's sum. */
+    int pixels;  /* Of a tile. */
+    int groups;  /* Warpgroups that multiply. */
+    int patch;   /* A tile is PATCH_COLUMNS wide, and its input is loaded once for all taps. */
+    int split;   /* Blocks of a cluster that share a tile's sum. */
+    int tenants; /* Blocks that fit on an SM. The GPU fills one SM before the next, so 2 may idle half. */
     int weight_stages, pixel_stages, output_stages;
     int blocks; /* For each part of the split. Each takes every blocks-th tile. */
 } wgmma_tiling;
@@ -40,6 +43,7 @@ typedef struct wgmma_layout {
     int last_main_slices, last_side_slices; /* Of the last block of channels, which may be short. */
     int output_rows;                        /* The pixels that a block writes for one tile. */
     bool weights_stay;                      /* All of a block's weights fit, so they are loaded once. */
+    bool refills;                           /* Some stage is filled more than once. */
     bool inbox_over_stages;
 
     int group_weight_bytes, load_bytes;
@@ -50,7 +54,8 @@ typedef struct wgmma_layout {
 wgmma_layout wgmma_layout_of(const problem *p, const wgmma_tiling *tiling);
 
 /* Small tiles leave room for the blocks of the next kernel, which can then fetch their weights early. */
-#define WGMMA_REGISTERS(sums_per_thread) ((sums_per_thread) <= 32 ? 80 : 168)
+#define WGMMA_REGISTERS(pixels, full_fp32)                                                                   \
+    ((pixels) > ((full_fp32) ? 64 : 192) ? 168 : (full_fp32) ? (pixels) + 48 : (pixels) / 2 + 32)
 
 extern const weight_packing wgmma_packing;
 int wgmma_configure(const problem *p, const device_desc *device, kernel_config *configs);

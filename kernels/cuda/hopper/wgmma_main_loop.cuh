@@ -89,12 +89,13 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
         }
 #pragma unroll
         for (int offset = 0; offset < SLICES * 32; offset += 32)
-            multiply_async<T, N>(sums, w.moved(offset), x.moved(offset),
-                                 FULL_FP32 || offset > 0 || summed_steps > 0);
+            multiply_async<T, N>(sums, w.moved(offset), x.moved(offset), true);
         commit_products();
         summed_steps++;
-        wait_for_all_but_last_products();
-        release_held_stages();
+        if (a.layout.refills) {
+            wait_for_all_but_last_products();
+            release_held_stages();
+        }
         held_weights = weights.empty();
         weights.advance();
     }
@@ -135,16 +136,15 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
             sum_loads<STEP_SLICES, PATCH>(count, totals);
     }
 
-    /* The loads come in runs: of full blocks of channels, and of a short last block, for each input. A
-     * warpgroup past the last output channel multiplies one slice of whatever is there, to keep in step. */
+    /* Adds to totals. The loads come in runs: of full blocks of channels, and of a short last block, for each
+     * input. A warpgroup past the last output channel multiplies one slice of whatever is there, to keep in
+     * step. */
     __device__ void sum_tile(const block_state &block, bool has_channels, float (&totals)[SUMS])
     {
         held_weights = held_pixels = summed_steps = 0;
-#pragma unroll
-        for (int i = 0; FULL_FP32 && i < SUMS; i++) totals[i] = 0;
         int load = block.first_load;
 #pragma unroll 1
-        for (const load_run *run = a.runs; load < block.end_load; run++) {
+        for (const load_run *run = a.runs; run == a.runs || load < block.end_load; run++) {
             const int count = min(run->end, block.end_load) - load, slices = has_channels ? run->slices : 1;
             if (count <= 0) continue;
             if (a.tiling.patch)
@@ -154,7 +154,7 @@ template <class T, int N, bool FULL_FP32> struct main_loop {
             load += count;
         }
         settle(totals);
-        release_held_stages();
+        if (a.layout.refills) release_held_stages();
     }
 };
 

@@ -1,41 +1,23 @@
 /* Puts a plan's steps on a stream, or into a CUDA graph. */
 #include "runtime/executor/cuda/cuda_executor.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* CUDA 13 gave these calls the edge data that CUDA 12 has under other names. */
 #if CUDART_VERSION < 13000
 #define cudaStreamGetCaptureInfo cudaStreamGetCaptureInfo_v3
 #define cudaStreamUpdateCaptureDependencies cudaStreamUpdateCaptureDependencies_v2
 #endif
 
-static int knob(const char *name, int fallback)
+static cnnrt_status launch_step(const cuda_executor *cuda, int index, void *const *ports, cudaStream_t stream)
 {
-    return getenv(name) ? atoi(getenv(name)) : fallback;
-}
-
-/* Weights that do not fit in L2 beside a run's other traffic come from memory every time. A step fetches
- * those of the step that starts as it ends: that one reads its first weights before it waits. */
-static void add_prefetch(const executor *e, int index, launch_args *args)
-{
-    const int later = index + knob("X_PREFETCH", 2);
-    if (later == index || later >= e->plan->step_count || !e->weights.packed[later]) return;
-    const step *s = &e->plan->steps[later];
-    args->prefetch = e->weights.packed[later];
-    args->prefetch_bytes =
-        (size_t)min_i64((int64_t)s->choice.kernel->packing->bytes(&s->problem), e->plan->device.l2_bytes / 8);
-}
-
-static cnnrt_status launch_step(const executor *e, int index, void *const *ports, cudaStream_t stream)
-{
+    const executor *e = &cuda->base;
     launch_args args =
         executor_step_args(e, index, (const void *const *)ports, ports + e->graph->input_count);
     args.stream = stream;
     /* What precedes the first wave is the caller's, and need not be a kernel. */
     args.overlap = e->plan->steps[index].wave > 0 && e->plan->device.architecture >= 90;
-    args.backwards = e->plan->steps[index].wave % 2 && knob("X_BACK", 1);
-    add_prefetch(e, index, &args);
+    args.backwards = e->plan->steps[index].wave % 2;
+    args.prefetch = cuda->prefetches[index].start;
+    args.prefetch_bytes = cuda->prefetches[index].bytes;
     return executor_launch(e, index, &args);
 }
 
@@ -66,20 +48,19 @@ static cnnrt_status set_frontier(cudaStream_t stream, frontier *to)
 }
 
 /* In a capture the steps of a wave become branches of the graph. Otherwise they follow each other. */
-static cnnrt_status enqueue_wave(const executor *e, int first, int end, void *const *ports,
+static cnnrt_status enqueue_wave(const cuda_executor *e, int first, int end, void *const *ports,
                                  cudaStream_t stream)
 {
     frontier before = {0}, after = {0};
     bool branches = false;
-    if (end - first > 1 && e->plan->steps[first].wave > 0 && knob("X_BRANCH", 1))
-        TRY(add_frontier(stream, &before, &branches));
+    if (end - first > 1 && e->base.plan->steps[first].wave > 0) TRY(add_frontier(stream, &before, &branches));
     for (int i = first; i < end; i++) {
         bool fits = true;
         if (branches) TRY(set_frontier(stream, &before));
         TRY(launch_step(e, i, ports, stream));
         if (branches) TRY(add_frontier(stream, &after, &fits));
         if (!fits)
-            return set_error(CNNRT_ERR_DEVICE, "node \"%s\" broke the capture", e->plan->steps[i].name);
+            return set_error(CNNRT_ERR_DEVICE, "node \"%s\" broke the capture", e->base.plan->steps[i].name);
     }
     return branches ? set_frontier(stream, &after) : CNNRT_OK;
 }
@@ -90,7 +71,7 @@ cnnrt_status cuda_enqueue_steps(const cuda_executor *e, void *const *ports, int 
     const step *steps = e->base.plan->steps;
     for (int first = 0, end = 0; first < step_count; first = end) {
         while (end < step_count && steps[end].wave == steps[first].wave) end++;
-        TRY(enqueue_wave(&e->base, first, end, ports, stream));
+        TRY(enqueue_wave(e, first, end, ports, stream));
     }
     return CNNRT_OK;
 }
