@@ -163,7 +163,7 @@ static void offer(const problem *p, const device_desc *device, const wgmma_tilin
     if (list->count == MAX_CONFIGS && config.cost.time_us >= list->configs[dearest].cost.time_us) return;
     snprintf(config.label, sizeof config.label, "%dx%d%s split %d %s %d/%d/%d x%d",
              t->groups * GROUP_CHANNELS, t->pixels, t->patch ? " patch" : "", t->split,
-             t->tenants == 1 ? "alone" : "rings", t->weight_stages, t->pixel_stages, t->output_stages,
+             t->tenants == 1 ? "alone" : "twin", t->weight_stages, t->pixel_stages, t->output_stages,
              t->blocks);
     list->configs[list->count < MAX_CONFIGS ? list->count++ : dearest] = config;
 }
@@ -195,8 +195,8 @@ int wgmma_configure(const problem *p, const device_desc *device, kernel_config *
     if (!supports(p, device)) return 0;
     for (size_t size = 0; size < COUNT_OF(TILE_PIXELS); size++)
         for (size_t split = 0; split < COUNT_OF(SPLITS); split++)
-            for (int groups = 1; groups <= MAX_GROUPS; groups++)
-                for (int patch = 0; patch < 2; patch++) {
+            for (short groups = 1; groups <= MAX_GROUPS; groups++)
+                for (short patch = 0; patch < 2; patch++) {
                     const wgmma_tiling t = {TILE_PIXELS[size], groups,       patch,
                                             SPLITS[split],     .tenants = 1, .blocks = 1};
                     if (suits(p, &t)) offer_tile(p, device, t, &list);

@@ -25,11 +25,11 @@ enum {
 
 /* What the planner chooses: the words of kernel_config.choice. */
 typedef struct wgmma_tiling {
-    int pixels;  /* Of a tile. */
-    int groups;  /* Warpgroups that multiply. */
-    int patch;   /* A tile is PATCH_COLUMNS wide, and its input is loaded once for all taps. */
-    int split;   /* Blocks of a cluster that share a tile's sum. */
-    int tenants; /* Blocks that fit on an SM. The GPU fills one SM before the next, so 2 may idle half. */
+    int pixels;   /* Of a tile. */
+    short groups; /* Warpgroups that multiply. */
+    short patch;  /* A tile is PATCH_COLUMNS wide, and its input is loaded once for all taps. */
+    int split;    /* Blocks of a cluster that share a tile's sum. */
+    int tenants;  /* Blocks that fit on an SM. The GPU fills one SM before the next, so 2 may idle half. */
     int weight_stages, pixel_stages, output_stages;
     int blocks; /* For each part of the split. Each takes every blocks-th tile. */
 } wgmma_tiling;

@@ -26,10 +26,10 @@ typedef struct cuda_executor {
     cudaStream_t stream;
     binding own;                          /* On the engine's copies of the inputs and outputs. */
     binding host;                         /* The same, but with the small outputs in pinned memory. */
-    char *pinned;                         /* Those outputs, and room to stage the small inputs. */
-    char **staged;                        /* For each port, its place there, or NULL. */
+    char *pinned;                         /* Those outputs. */
     binding callers[REMEMBERED_BINDINGS]; /* The latest that cnnrt_engine_enqueue was given. */
     unsigned next_caller;
+    void **latest_ports;
     byte_range *prefetches; /* For each step. */
 } cuda_executor;
 

@@ -57,10 +57,11 @@ static cnnrt_status allocate_tensors(cuda_executor *cuda)
 {
     executor *e = &cuda->base;
     const size_t ports = (size_t)port_count(e);
-    void **addresses = region_alloc(&cuda->memory, (REMEMBERED_BINDINGS + 1) * ports, sizeof(void *));
+    void **addresses = region_alloc(&cuda->memory, (REMEMBERED_BINDINGS + 2) * ports, sizeof(void *));
     if (!addresses) return out_of_memory();
     cuda->own.ports = addresses;
-    for (size_t i = 0; i < REMEMBERED_BINDINGS; i++) cuda->callers[i].ports = addresses + (i + 1) * ports;
+    cuda->latest_ports = addresses + ports;
+    for (size_t i = 0; i < REMEMBERED_BINDINGS; i++) cuda->callers[i].ports = addresses + (i + 2) * ports;
 
     for (int i = 0; i < port_count(e); i++)
         e->io_bytes += round_up((int64_t)bytes_of_port(e, i), BUFFER_ALIGNMENT);
@@ -125,38 +126,36 @@ static cnnrt_status cuda_run(executor *e, const void *const *inputs, void *const
     return leave_device(e->device_index, previous, cuda_run_from_host((cuda_executor *)e, inputs, outputs));
 }
 
-/* The binding of these addresses. *known says whether an earlier call had them too. */
-static binding *find_binding(cuda_executor *cuda, const void *const *inputs, void *const *outputs,
-                             bool *known)
+/* The binding that an earlier call with the latest addresses left, if any. */
+static binding *find_binding(cuda_executor *cuda)
 {
-    const int input_count = cuda->base.graph->input_count;
-    const size_t input_bytes = (size_t)input_count * sizeof(void *);
-    const size_t output_bytes = (size_t)cuda->base.graph->output_count * sizeof(void *);
-    *known = true;
     for (binding *b = cuda->callers; b != cuda->callers + REMEMBERED_BINDINGS; b++)
-        if (!memcmp(b->ports, inputs, input_bytes) && !memcmp(b->ports + input_count, outputs, output_bytes))
-            return b;
-    *known = false;
+        if (!memcmp(b->ports, cuda->latest_ports, (size_t)port_count(&cuda->base) * sizeof(void *))) return b;
+    return NULL;
+}
+
+static void remember_binding(cuda_executor *cuda)
+{
     binding *oldest = &cuda->callers[cuda->next_caller++ % REMEMBERED_BINDINGS];
     if (oldest->graph) cudaGraphExecDestroy(oldest->graph); /* CUDA frees it once its launches are done. */
     oldest->graph = NULL;
-    memcpy(oldest->ports, inputs, input_bytes);
-    memcpy(oldest->ports + input_count, outputs, output_bytes);
-    return oldest;
+    memcpy(oldest->ports, cuda->latest_ports, (size_t)port_count(&cuda->base) * sizeof(void *));
 }
 
 /* A graph has its addresses built in, and takes longer to make than a run. So only those that come back get
- * one. Inside the caller's own capture no graph can be launched. */
+ * one. Inside the caller's own capture no graph can be launched, or even destroyed. */
 static cnnrt_status enqueue_on_device(cuda_executor *cuda, const void *const *inputs, void *const *outputs,
                                       cudaStream_t stream)
 {
+    const graph *g = cuda->base.graph;
     const int step_count = cuda->base.plan->step_count;
+    memcpy(cuda->latest_ports, inputs, (size_t)g->input_count * sizeof(void *));
+    memcpy(cuda->latest_ports + g->input_count, outputs, (size_t)g->output_count * sizeof(void *));
     enum cudaStreamCaptureStatus capture;
     CUDA_TRY(cudaStreamIsCapturing(stream, &capture));
-    bool known;
-    binding *b = find_binding(cuda, inputs, outputs, &known);
-    if (!known || capture != cudaStreamCaptureStatusNone)
-        return cuda_enqueue_steps(cuda, b->ports, step_count, stream);
+    binding *b = capture == cudaStreamCaptureStatusNone ? find_binding(cuda) : NULL;
+    if (!b && capture == cudaStreamCaptureStatusNone) remember_binding(cuda);
+    if (!b) return cuda_enqueue_steps(cuda, cuda->latest_ports, step_count, stream);
     if (!b->graph) TRY(cuda_capture_steps(cuda, b->ports, step_count, &b->graph));
     CUDA_TRY(cudaGraphLaunch(b->graph, stream));
     return CNNRT_OK;
