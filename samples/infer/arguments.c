@@ -201,6 +201,7 @@ static void read_option(cursor *c, arguments *args)
     else if (is_flag(c, "--json"))         args->json = true;
     else if (is_option(c, "--output-dir")) args->output_dir = take_text(c);
     else if (is_option(c, "--runs"))       args->runs = take_count(c, MAX_RUNS);
+    else if (is_flag(c, "--pause"))        args->pause = true;
     else if (is_option(c, "--trace"))      args->trace = take_text(c);
     else if (!read_image_option(c, args))  usage_error("unknown option %s", c->word);
 }
@@ -220,6 +221,7 @@ static void check_combination(arguments *args)
         usage_error("--output-dir does not go with --bench, --profile or --plan");
     if (args->trace && args->mode != MODE_PROFILE) usage_error("--trace goes with --profile");
     if (args->runs && args->mode != MODE_BENCH) usage_error("--runs goes with --bench");
+    if (args->pause && args->mode != MODE_BENCH) usage_error("--pause goes with --bench");
 }
 
 static word_list word_list_create(int capacity)

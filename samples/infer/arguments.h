@@ -26,7 +26,7 @@ typedef struct arguments {
     const char *model;
     word_list images, inputs, shapes; /* An input or a shape may start with NAME=. */
     const char *labels, *output_dir, *trace;
-    bool json, summary;
+    bool json, summary, pause;
     int32_t top, runs, workers;
     softmax_rule softmax;
     int32_t devices[MAX_DEVICES];

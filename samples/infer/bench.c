@@ -45,14 +45,13 @@ static cnnrt_status warm_up(const network *net, double *samples, double *run_us)
 static cnnrt_status time_from_host(const network *net, void *const *outputs, double *samples,
                                    double *median_us)
 {
-    const size_t asked = (size_t)net->args->runs;
     const double end = clock_seconds() + host_s;
     size_t count = 0;
     do {
         const double start = clock_seconds();
         TRY(cnnrt_engine_run(net->engines[0], (const void *const *)net->input_data, outputs));
         samples[count++] = 1e6 * (clock_seconds() - start);
-    } while (asked ? count < asked : count < FEWEST_RUNS || (count < MOST_RUNS && clock_seconds() < end));
+    } while (count < FEWEST_RUNS || (count < MOST_RUNS && clock_seconds() < end));
     *median_us = percentile(samples, count, 0.5);
     return CNNRT_OK;
 }
@@ -99,10 +98,18 @@ static void report(const network *net, const latency *measured)
     json_end(&json);
 }
 
+/* Lets a script load several benchmarks side by side, and then time them one by one. */
+static void pause_for_a_line(void)
+{
+    fputs("infer: ready\n", stderr);
+    for (int c = 0; c != '\n' && c != EOF;) c = getchar();
+}
+
 cnnrt_status run_bench(network *net)
 {
     TRY(network_add_engine(net));
     TRY(network_fill_inputs(net));
+    if (net->args->pause) pause_for_a_line();
     void **outputs = network_outputs_create(net);
     double *samples = calloc((size_t)max_i64(net->args->runs, MOST_RUNS), sizeof *samples);
     latency measured;

@@ -36,6 +36,7 @@ static const char usage_text[] =
     "  --json                              one JSON object a line\n"
     "  --output-dir DIR                    write the raw outputs as output_0.npy, output_1.npy, ...\n"
     "  --runs N                            for --bench: time N runs, not a second's worth\n"
+    "  --pause                             for --bench: once loaded, wait for a line on stdin\n"
     "  --trace FILE                        for --profile: write a trace that Perfetto opens\n"
     "  --help  --version\n"
     "\n"

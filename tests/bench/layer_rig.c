@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { PATTERN_ELEMS = 65537, SAMPLES = 3, SAMPLE_ELEMS = 32768, TIMED_CHAINS = 3 };
+enum { PATTERN_ELEMS = 65537, SAMPLES = 3, SAMPLE_ELEMS = 32768, EXACT_ELEMS = 170, TIMED_CHAINS = 3 };
 static const double CHAIN_US = 60;
 
 struct layer_rig {
@@ -17,9 +17,13 @@ struct layer_rig {
     float *constants[MAX_OPERANDS];
     const weight_packing *packing;
     size_t workspace_bytes;
-    bool has_expected;
+    bool has_expected, has_exact;
     float expected[SAMPLES * SAMPLE_ELEMS];
+    double exact[SAMPLES][EXACT_ELEMS];
 };
+
+/* Every operand repeats one of these. */
+static float activations[PATTERN_ELEMS], weights[PATTERN_ELEMS];
 
 static void require(const char *failure)
 {
@@ -55,7 +59,6 @@ static void *random_operand(const tensor *t, const float *pattern)
 
 layer_rig *layer_rig_create(const problem *p, const device_desc *device)
 {
-    static float activations[PATTERN_ELEMS], weights[PATTERN_ELEMS];
     random_stream random = {1};
     random_fill(&random, -1, 1, PATTERN_ELEMS, activations);
     random_fill(&random, -0.1f, 0.1f, PATTERN_ELEMS, weights);
@@ -162,7 +165,9 @@ static double time_chain(layer_rig *rig, const kernel_def *kernel, const kernel_
     return fmax(fmin(run_us[0], run_us[1]), fmin(fmax(run_us[0], run_us[1]), run_us[2]));
 }
 
-layer_timing layer_rig_run(layer_rig *rig, const kernel_def *kernel, const kernel_config *config)
+/* The difference of two chains leaves out what starting a graph costs. */
+static double time_launch(layer_rig *rig, const kernel_def *kernel, const kernel_config *config,
+                          bool both_long)
 {
     equip(rig, kernel, config);
     for (int sample = 0; sample < SAMPLES; sample++) {
@@ -171,9 +176,69 @@ layer_timing layer_rig_run(layer_rig *rig, const kernel_def *kernel, const kerne
         CUDA_REQUIRE(cudaMemsetAsync(address, 0, (size_t)(count * elem_bytes(rig->problem.output.type)),
                                      rig->args.stream));
     }
-    /* The difference of two chains leaves out what starting a graph costs. */
-    const int extra = (int)fmin(ceil(CHAIN_US / config->cost.time_us), 12);
-    const double short_us = time_chain(rig, kernel, config, 1),
-                 long_us = time_chain(rig, kernel, config, 1 + extra);
-    return (layer_timing){(long_us - short_us) / extra, compare_samples(rig)};
+    const int extra = (int)fmin(ceil(CHAIN_US / config->cost.time_us), 12), first = both_long ? extra : 1;
+    const double short_us = time_chain(rig, kernel, config, first),
+                 long_us = time_chain(rig, kernel, config, first + extra);
+    return (long_us - short_us) / extra;
+}
+
+layer_timing layer_rig_run(layer_rig *rig, const kernel_def *kernel, const kernel_config *config)
+{
+    const double time_us = time_launch(rig, kernel, config, false);
+    return (layer_timing){time_us, compare_samples(rig)};
+}
+
+/* The output at this offset. stored holds the activations as the input's type has rounded them. */
+static double exact_output(const problem *p, const float *stored, int64_t offset)
+{
+    const conv_sizes size = conv_sizes_of(p);
+    const window *w = &p->params.conv.window;
+    const int64_t *strides = p->inputs[CONV_INPUT].strides;
+    const int64_t k = offset % size.k, pixel = offset / size.k, channels = size.c / p->params.conv.groups;
+    const int64_t first_channel = k / (size.k / p->params.conv.groups) * channels;
+    double sum = weights[k % PATTERN_ELEMS];
+    for (int tap = 0; tap < size.r * size.s; tap++) {
+        const int64_t r = tap / size.s, s = tap % size.s;
+        const int64_t y = pixel / size.q % size.p * w->stride[0] - w->pad_begin[0] + r * w->dilation[0];
+        const int64_t x = pixel % size.q * w->stride[1] - w->pad_begin[1] + s * w->dilation[1];
+        if (y < 0 || y >= size.h || x < 0 || x >= size.w) continue;
+        const int64_t at =
+            pixel / size.q / size.p * strides[AXIS_N] + y * strides[AXIS_H] + x * strides[AXIS_W];
+        for (int64_t c = 0; c < channels; c++)
+            sum += (double)stored[(at + first_channel + c) % PATTERN_ELEMS] *
+                   weights[((k * channels + c) * size.r * size.s + tap) % PATTERN_ELEMS];
+    }
+    return reference_activation(p->params.conv.activation, sum);
+}
+
+static double exact_error(layer_rig *rig)
+{
+    static float raw[PATTERN_ELEMS], stored[PATTERN_ELEMS];
+    const elem_type type = rig->problem.output.type;
+    if (!rig->has_exact) {
+        elems_from_float(type, activations, PATTERN_ELEMS, raw);
+        elems_to_float(type, raw, PATTERN_ELEMS, stored);
+    }
+    double largest = 0, difference = 0;
+    for (int sample = 0; sample < SAMPLES; sample++) {
+        int64_t count;
+        const char *address = sample_address(rig, sample, &count);
+        const int64_t first = (address - (const char *)rig->args.output) / elem_bytes(type);
+        CUDA_REQUIRE(cudaMemcpy(raw, address, (size_t)(count * elem_bytes(type)), cudaMemcpyDeviceToHost));
+        for (int i = 0; i < EXACT_ELEMS; i++) {
+            const int64_t at = (count - 1) * i / (EXACT_ELEMS - 1);
+            if (!rig->has_exact) rig->exact[sample][i] = exact_output(&rig->problem, stored, first + at);
+            const double error = fabs(reference_load(type, raw, at) - rig->exact[sample][i]);
+            difference = isnan(error) ? INFINITY : fmax(difference, error);
+            largest = fmax(largest, fabs(rig->exact[sample][i]));
+        }
+    }
+    rig->has_exact = true;
+    return difference == 0 ? 0 : difference / largest;
+}
+
+layer_result layer_rig_measure(layer_rig *rig, const kernel_def *kernel, const kernel_config *config)
+{
+    const double time_us = time_launch(rig, kernel, config, true);
+    return (layer_result){time_us, exact_error(rig)};
 }

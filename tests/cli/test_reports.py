@@ -1,11 +1,12 @@
 """--bench, --profile and --plan report the right fields, and figures that agree with each other."""
 
 import json
+import subprocess
 from itertools import pairwise
 
 import numpy as np
 import pytest
-from command import infer, infer_json
+from command import INFER, infer, infer_json
 from onnx import helper
 from tiny_models import save_model
 
@@ -29,6 +30,16 @@ def test_bench(model):
     assert line["images_per_s"] == pytest.approx(4e6 / line["device_us"], rel=1e-5)
     assert line["device_bytes"] == line["arena_bytes"] + line["weight_bytes"] + line["io_bytes"] > 0
     assert "over 3 runs" in infer(model, "--bench", "--shape", "1x3x32x32", "--runs", "3").stdout
+
+
+def test_a_paused_bench_waits_for_a_line(model):
+    command = [INFER, model, "--device", "cpu", "--bench", "--pause", "--shape", "1x3x8x8", "--runs", "1", "--json"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as bench:
+        assert bench.stderr.readline() == "infer: ready\n"
+        with pytest.raises(subprocess.TimeoutExpired):
+            bench.wait(1)
+        assert json.loads(bench.communicate("\n")[0])["runs"] == 1
 
 
 def test_plan(model):
