@@ -15,3 +15,7 @@ set_target_properties(infer PROPERTIES LINKER_LANGUAGE C)
 
 add_executable(embed samples/embed.c)
 target_link_libraries(embed PRIVATE cnnrt::cnnrt_static)
+if(CNNRT_WITH_CUDA)
+    add_executable(video samples/video.c)
+    target_link_libraries(video PRIVATE cnnrt::cnnrt_static CUDA::cudart_static)
+endif()

@@ -17,22 +17,29 @@ cnnrt_status image_check_size(int64_t width, int64_t height)
     return CNNRT_OK;
 }
 
+cnnrt_status image_check_rows(cnnrt_image_info *info)
+{
+    if ((unsigned)info->format > CNNRT_PIXELS_GREY)
+        return set_error(CNNRT_ERR_ARGUMENT, "%d is not a cnnrt_pixel_format", (int)info->format);
+    TRY(image_check_size(info->width, info->height));
+    const size_t packed_bytes = (size_t)info->width * (size_t)pixel_bytes(info->format);
+    if (!info->row_bytes) info->row_bytes = packed_bytes;
+    if (info->row_bytes < packed_bytes)
+        return set_error(CNNRT_ERR_ARGUMENT, "row_bytes is %zu, but %d pixels take %zu", info->row_bytes,
+                         info->width, packed_bytes);
+    return CNNRT_OK;
+}
+
 cnnrt_status cnnrt_image_wrap(const void *pixels, cnnrt_pixel_format format, int32_t width, int32_t height,
                               size_t row_bytes, cnnrt_image **out)
 {
     if (out) *out = NULL;
     if (!pixels || !out) return set_error(CNNRT_ERR_ARGUMENT, "pixels and out must not be NULL");
-    if ((unsigned)format > CNNRT_PIXELS_GREY)
-        return set_error(CNNRT_ERR_ARGUMENT, "%d is not a cnnrt_pixel_format", (int)format);
-    TRY(image_check_size(width, height));
-    const size_t packed_bytes = (size_t)width * (size_t)pixel_bytes(format);
-    if (row_bytes && row_bytes < packed_bytes)
-        return set_error(CNNRT_ERR_ARGUMENT, "row_bytes is %zu, but %d pixels take %zu", row_bytes, width,
-                         packed_bytes);
-
+    cnnrt_image_info info = {pixels, row_bytes, width, height, format};
+    TRY(image_check_rows(&info));
     *out = malloc(sizeof **out);
     if (!*out) return out_of_memory();
-    **out = (cnnrt_image){.info = {pixels, row_bytes ? row_bytes : packed_bytes, width, height, format}};
+    **out = (cnnrt_image){.info = info};
     return CNNRT_OK;
 }
 

@@ -18,5 +18,7 @@ static inline int pixel_bytes(cnnrt_pixel_format format)
 }
 
 cnnrt_status image_check_size(int64_t width, int64_t height);
+/* Checks all but the pixels, and replaces a row_bytes of 0. */
+cnnrt_status image_check_rows(cnnrt_image_info *info);
 
 #endif

@@ -41,12 +41,11 @@ static void workspace_release(workspace *work)
     free(work->values);
 }
 
-/* ITU-R BT.601, in 16 fractional bits. */
-static void copy_luma(const uint8_t *pixel, cnnrt_pixel_format format, int count, uint8_t *out)
+static void copy_luma(const uint8_t *pixel, size_t step, const int *weights, int count, uint8_t *out)
 {
-    const int red = format == CNNRT_PIXELS_BGR || format == CNNRT_PIXELS_BGRA ? 2 : 0;
-    for (int x = 0; x < count; x++, pixel += pixel_bytes(format))
-        out[x] = (uint8_t)((19595 * pixel[red] + 38470 * pixel[1] + 7471 * pixel[2 - red] + 32768) >> 16);
+    const int first = weights[0], second = weights[1], third = weights[2];
+    for (int x = 0; x < count; x++, pixel += step)
+        out[x] = (uint8_t)((first * pixel[0] + second * pixel[1] + third * pixel[2] + 32768) >> 16);
 }
 
 static void resize_across(const cnnrt_image_info *image, const image_recipe *recipe, const workspace *work)
@@ -57,7 +56,8 @@ static void resize_across(const cnnrt_image_info *image, const image_recipe *rec
     const resampler *resample = fastest_resampler();
     for (size_t y = 0; y < (size_t)work->y.span; y++) {
         if (recipe->to_grey)
-            copy_luma(corner + y * image->row_bytes, image->format, work->x.span, work->source_row);
+            copy_luma(corner + y * image->row_bytes, step, recipe->luma_weights, work->x.span,
+                      work->source_row);
         else
             memcpy(work->source_row, corner + y * image->row_bytes, (size_t)work->x.span * step);
         resample->across(&work->x, work->source_row, recipe->to_grey ? 1 : step,

@@ -122,6 +122,7 @@ static cnnrt_status choose_levels(const cnnrt_preprocess *options, int channel, 
 cnnrt_status image_recipe_make(const cnnrt_image_info *image, const cnnrt_preprocess *options,
                                const cnnrt_tensor_info *input, image_recipe *out)
 {
+    *out = (image_recipe){0};
     cnnrt_preprocess known;
     TRY(options_read("cnnrt_preprocess", options, sizeof known, &known));
     TRY(image_layout_of(input, &out->layout));
@@ -136,6 +137,9 @@ cnnrt_status image_recipe_make(const cnnrt_image_info *image, const cnnrt_prepro
         (known.channel_order ? known.channel_order : base->channel_order) == CNNRT_CHANNELS_BGR;
     const bool has_bgr = image->format == CNNRT_PIXELS_BGR || image->format == CNNRT_PIXELS_BGRA;
     out->to_grey = wants_grey && !has_grey;
+    static const int luma_weights[] = {[RED] = 19595, [GREEN] = 38470, [BLUE] = 7471}; /* ITU-R BT.601. */
+    for (int byte = 0; out->to_grey && byte < MAX_IMAGE_CHANNELS; byte++)
+        out->luma_weights[byte] = luma_weights[has_bgr ? BLUE - byte : byte];
     for (int channel = 0; channel < out->layout.channels; channel++) {
         const int colour = wants_grey ? LUMA : wants_bgr ? BLUE - channel : channel;
         out->source_byte[channel] = wants_grey || has_grey ? 0 : has_bgr ? BLUE - colour : colour;

@@ -26,6 +26,7 @@ typedef struct image_recipe {
     axis_crop x, y;
     cnnrt_filter filter;
     bool to_grey;                          /* Colour becomes luma first, which is then a pixel's byte 0. */
+    int luma_weights[MAX_IMAGE_CHANNELS];  /* Of a pixel's bytes, in 16 fractional bits. Else zeros. */
     int source_byte[MAX_IMAGE_CHANNELS];   /* Where in a pixel each of the input's channels lies. */
     float levels[MAX_IMAGE_CHANNELS][256]; /* What each byte value becomes. */
 } image_recipe;

@@ -10,8 +10,8 @@ enum { WEIGHT_BITS = 22, WEIGHT_HALF = 1 << (WEIGHT_BITS - 1) };
 /* Output i is the sum over t < count[i] of source[begin + first[i] + t] * weights[i * pitch + t]. */
 typedef struct axis_taps {
     int outputs, pitch;
-    int begin, span; /* The source pixels that any output reads. */
-    int32_t *first, *count, *weights;
+    int begin, span;                  /* The source pixels that any output reads. */
+    int32_t *first, *count, *weights; /* End to end, in one allocation. */
 } axis_taps;
 
 /* For the kept pixels only, so a long strip costs no more than a square. */

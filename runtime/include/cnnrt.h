@@ -229,6 +229,25 @@ CNNRT_API cnnrt_status cnnrt_image_prepare(const cnnrt_image *image, const cnnrt
                                            const cnnrt_engine *engine, size_t input_index, size_t batch_index,
                                            void *batch);
 
+/* ---- Frames, prepared on the GPU ---- */
+
+typedef struct cnnrt_preparer cnnrt_preparer; /* For frames of one size. One thread at a time. */
+
+/* Gets ready to do what cnnrt_image_prepare does, to the same bits, on the GPU of a CUDA engine. options
+ * may be NULL. Neither it nor the engine is kept. On failure, *out is NULL. */
+CNNRT_API cnnrt_status cnnrt_preparer_create(const cnnrt_engine *engine, size_t input_index,
+                                             const cnnrt_preprocess *options, cnnrt_pixel_format format,
+                                             int32_t width, int32_t height, cnnrt_preparer **out);
+/* Accepts NULL. Work that was enqueued must have finished. */
+CNNRT_API void cnnrt_preparer_destroy(cnnrt_preparer *preparer);
+
+/* Prepares a frame into item batch_index of batch, a device buffer for the whole input, on cuda_stream.
+ * row_bytes may be 0 for rows with no gaps. pixels may be in device or host memory, and must stay as they
+ * are until the stream has done the work. Only pageable pixels make it wait. With any others the stream may
+ * be capturing a graph. Runs of one preparer share its memory, so they must not overlap. */
+CNNRT_API cnnrt_status cnnrt_preparer_enqueue(cnnrt_preparer *preparer, const void *pixels, size_t row_bytes,
+                                              size_t batch_index, void *batch, void *cuda_stream);
+
 #ifdef __cplusplus
 }
 #endif

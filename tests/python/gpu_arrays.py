@@ -16,7 +16,7 @@ import numpy as np
 from onnx import helper
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
-from tiny_models import save_model
+from tiny_models import echo_model, save_model
 
 
 def skip(reason):
@@ -48,11 +48,28 @@ def check(engine, torch, filters):
     check_fresh_input(graph.replay)
 
 
+def check_frames(engine, torch):
+    """A view of part of a larger picture, in each kind of memory."""
+    picture = np.random.default_rng(1).integers(0, 256, (90, 120, 3), np.uint8)
+    part, options = np.s_[5:80, 7:100], cnnrt.Preprocess("timm")
+    expected = engine.prepare([cnnrt.Image(picture[part], bgr=True)] * 2, options)
+    expected[0] = 0
+    preparer = cnnrt.Preparer(engine, picture[part].shape, options, bgr=True)
+    stream, on_gpu = torch.cuda.current_stream().cuda_stream, torch.from_numpy(picture).cuda()
+    for frame in (picture[part], picture[part].copy(), on_gpu[part], on_gpu[part].contiguous()):
+        batch = torch.zeros(engine.inputs[0].shape, device="cuda")
+        preparer.enqueue(frame, batch, place=1, stream=stream)
+        np.testing.assert_array_equal(batch.cpu(), expected)
+    for wrong in (picture, picture[part][::-1], picture[part][:, ::-1], on_gpu[part].float()):
+        np.testing.assert_raises(ValueError, preparer.enqueue, wrong, batch, stream=stream)
+
+
 def main():
     filters = np.random.default_rng(0).standard_normal((32, 16, 3, 3), np.float32)
     nodes = [helper.make_node("Conv", ["x", "w"], ["maps"], pads=[1] * 4), helper.make_node("Relu", ["maps"], ["y"])]
     with tempfile.TemporaryDirectory() as folder:
         model = cnnrt.Model(save_model(f"{folder}/m.onnx", nodes, {"x": [2, 16, 20, 20]}, {"y": None}, {"w": filters}))
+        echo = cnnrt.Model(echo_model(f"{folder}/echo.onnx", [2, 3, 32, 40]))
     engine = cnnrt.Engine(model, device="auto")
     if engine.info.fallback_reason:
         skip(engine.info.fallback_reason)
@@ -61,6 +78,7 @@ def main():
     except ImportError:
         skip("PyTorch is not installed: .venv/bin/pip install torch")
     check(engine, torch, filters)
+    check_frames(cnnrt.Engine(echo), torch)
     print(f"passed on {engine.info.device_name}")
 
 

@@ -11,21 +11,20 @@ cnnrt_status cuda_status(cudaError_t error, const char *call)
                      "%.*s failed: %s", (int)strcspn(call, "("), call, cudaGetErrorString(error));
 }
 
-/* *previous is what to give leave_device. */
-static cnnrt_status enter_device(int index, int *previous)
+cnnrt_status enter_device(int index, int *previous)
 {
     CUDA_TRY(cudaGetDevice(previous));
     CUDA_TRY(cudaSetDevice(index));
     return CNNRT_OK;
 }
 
-static cnnrt_status leave_device(int index, int previous, cnnrt_status status)
+cnnrt_status leave_device(int index, int previous, cnnrt_status status)
 {
     if (previous != index) cudaSetDevice(previous);
     return status;
 }
 
-static cnnrt_status device_allocate(size_t bytes, void **out)
+cnnrt_status device_allocate(size_t bytes, void **out)
 {
     const cudaError_t error = cudaMalloc(out, bytes);
     if (error != cudaErrorMemoryAllocation) return cuda_status(error, "cudaMalloc");
@@ -45,7 +44,7 @@ static void device_release(const weight_block *block)
 }
 
 /* Not on the default stream, which would wait for the caller's work and break a capture on another thread. */
-static cnnrt_status device_upload(void *to, const void *from, size_t bytes)
+cnnrt_status device_upload(void *to, const void *from, size_t bytes)
 {
     CUDA_TRY(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, cudaStreamPerThread));
     CUDA_TRY(cudaStreamSynchronize(cudaStreamPerThread));

@@ -9,6 +9,9 @@ from cnnrt._engine import Engine, EngineInfo
 from cnnrt._image import Image, Preprocess
 from cnnrt._library import Error, Status, library
 from cnnrt._model import Model, TensorInfo
+from cnnrt._preparer import Preparer
 
-__all__ = ["DeviceArray", "Engine", "EngineInfo", "Error", "Image", "Model", "Preprocess", "Status", "TensorInfo"]
+__all__ = [
+    "DeviceArray", "Engine", "EngineInfo", "Error", "Image", "Model", "Preparer", "Preprocess", "Status", "TensorInfo",
+]  # fmt: skip
 __version__: str = library.cnnrt_version().decode()

@@ -14,7 +14,7 @@ class DeviceArray(Protocol):
     def __cuda_array_interface__(self) -> dict[str, Any]: ...
 
 
-def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...], item_bytes: int) -> bool:
+def is_dense(shape: tuple[int, ...], strides: tuple[int, ...], item_bytes: int) -> bool:
     for size, stride in zip(reversed(shape), reversed(strides), strict=True):
         if size > 1 and stride != item_bytes:
             return False
@@ -30,7 +30,7 @@ def device_address(array: DeviceArray, wanted: TensorInfo, *, written: bool) -> 
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     if dtype != wanted.dtype or shape != wanted.shape:
         raise ValueError(f"{wanted.name!r} must be {wanted.dtype} {wanted.shape}, not {dtype} {shape}")
-    if interface.get("strides") is not None and not _is_dense(shape, interface["strides"], dtype.itemsize):
+    if interface.get("strides") is not None and not is_dense(shape, interface["strides"], dtype.itemsize):
         raise ValueError(f"{wanted.name!r} must be contiguous")
     address, is_read_only = interface["data"]
     if written and is_read_only:

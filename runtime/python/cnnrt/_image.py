@@ -2,7 +2,7 @@ import ctypes
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,15 @@ from cnnrt._model import destroy_with
 
 ImageSource = str | os.PathLike[str] | bytes | NDArray[np.uint8]
 _RGB, _RGBA, _GREY = 0, 2, 4  # Each BGR format follows its RGB one.
+
+
+def frame_form(dtype: np.dtype[Any], shape: tuple[int, ...], bgr: bool) -> tuple[int, int, int]:
+    """The cnnrt_pixel_format, the width and the height of an array of pixels."""
+    channels = 1 if len(shape) == 2 else shape[2] if len(shape) == 3 else 0
+    if dtype != np.uint8 or channels not in (1, 3, 4) or 0 in shape:
+        raise ValueError(f"pixels must be uint8, H x W or H x W x 1, 3 or 4, not {dtype} {shape}")
+    pixel_format = _GREY if channels == 1 else (_RGB if channels == 3 else _RGBA) + bgr
+    return pixel_format, int32("the width", shape[1]), int32("the height", shape[0])
 
 
 class Image:
@@ -34,14 +43,10 @@ class Image:
         self.height: int = info.height
 
     def _wrap(self, pixels: NDArray[np.uint8], bgr: bool) -> None:
-        channels = 1 if pixels.ndim == 2 else pixels.shape[2] if pixels.ndim == 3 else 0
-        if pixels.dtype != np.uint8 or channels not in (1, 3, 4) or pixels.size == 0:
-            raise ValueError(f"pixels must be uint8, H x W or H x W x 1, 3 or 4, not {pixels.dtype} {pixels.shape}")
-        height, width = int32("the height", pixels.shape[0]), int32("the width", pixels.shape[1])
-        if not pixels[0].flags.c_contiguous or pixels.strides[0] < width * channels:
+        pixel_format, width, height = frame_form(pixels.dtype, pixels.shape, bgr)
+        if not pixels[0].flags.c_contiguous or pixels.strides[0] < pixels[0].size:
             pixels = pixels.copy()
         self._pixels = pixels
-        pixel_format = _GREY if channels == 1 else (_RGB if channels == 3 else _RGBA) + bgr
         library.cnnrt_image_wrap(pixels.ctypes.data, pixel_format, width, height, pixels.strides[0], self._handle)
 
 

@@ -106,6 +106,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # The result, then the arguments.
     "image_destroy": (None, c_void_p),
     "image_describe": (POINTER(CImageInfo), c_void_p),
     "image_prepare": (Status, c_void_p, POINTER(CPreprocess), c_void_p, c_size_t, c_size_t, c_void_p),
+    "preparer_create": (Status, c_void_p, c_size_t, POINTER(CPreprocess), c_int, c_int32, c_int32, _OUT),
+    "preparer_destroy": (None, c_void_p),
+    "preparer_enqueue": (Status, c_void_p, c_void_p, c_size_t, c_size_t, c_void_p, c_void_p),
 }
 
 

@@ -1,0 +1,86 @@
+/* An antialiased resize of an 8-bit frame, and its normalisation.
+ *
+ * Computes  Across, rounded to bytes, then down, rounded to bytes, then a table's value for each byte.
+ * Tile      A thread takes one pixel of its pass's result.
+ * Why       Whole numbers and the host's own tables give exactly the CPU's bits. Two passes cost the sum
+ *           of the filter's sides, where one would cost their product.
+ */
+#include "kernels/cuda/image/frame.h"
+#include "kernels/cuda/launch.cuh"
+
+#include <cuda_fp16.h>
+
+namespace
+{
+
+constexpr int THREADS = 128;
+
+/* A pixel's channels, and their sums in fixed point. */
+struct pixel_sums {
+    int sums[FRAME_CHANNELS] = {};
+
+    __device__ uint8_t byte(int channel, int bits) const
+    {
+        return (uint8_t)min(max((sums[channel] + (1 << (bits - 1))) >> bits, 0), UINT8_MAX);
+    }
+};
+
+__global__ void __launch_bounds__(THREADS) resize_across(const frame_job job)
+{
+    const int x = blockIdx.x * THREADS + threadIdx.x, y = blockIdx.y;
+    if (x >= job.across.outputs) return;
+    const int32_t *weights = job.across.weights + (size_t)x * job.across.pitch;
+    const uint8_t *pixel = job.pixels + y * job.row_bytes + job.across.first[x] * job.pixel_bytes;
+    const int *luma = job.luma_weights;
+    pixel_sums total;
+    for (int tap = 0, count = job.across.count[x]; tap < count; tap++, pixel += job.pixel_bytes) {
+        if (luma[0]) {
+            total.sums[0] +=
+                weights[tap] * ((luma[0] * pixel[0] + luma[1] * pixel[1] + luma[2] * pixel[2] + 32768) >> 16);
+            continue;
+        }
+#pragma unroll
+        for (int channel = 0; channel < FRAME_CHANNELS; channel++)
+            total.sums[channel] += weights[tap] * pixel[job.source_byte[channel]];
+    }
+    const int bits = job.weight_bits;
+    static_cast<uchar4 *>(job.narrowed)[(size_t)y * job.across.outputs + x] =
+        make_uchar4(total.byte(0, bits), total.byte(1, bits), total.byte(2, bits), 0);
+}
+
+template <class T> __global__ void __launch_bounds__(THREADS) resize_down(const frame_job job)
+{
+    const size_t x = blockIdx.x * THREADS + threadIdx.x, y = blockIdx.y, width = job.across.outputs;
+    if (x >= width) return;
+    const int32_t *weights = job.down.weights + y * job.down.pitch;
+    const uchar4 *pixel = static_cast<const uchar4 *>(job.narrowed) + job.down.first[y] * width + x;
+    pixel_sums total;
+    for (int tap = 0, count = job.down.count[y]; tap < count; tap++, pixel += width) {
+        const uchar4 bytes = *pixel;
+        total.sums[0] += weights[tap] * bytes.x;
+        total.sums[1] += weights[tap] * bytes.y;
+        total.sums[2] += weights[tap] * bytes.z;
+    }
+    T *out = static_cast<T *>(job.item) + (y * width + x) * (job.channels_last ? job.channels : 1);
+    const size_t channel_step = job.channels_last ? 1 : width * job.down.outputs;
+#pragma unroll
+    for (int channel = 0; channel < FRAME_CHANNELS; channel++)
+        if (channel < job.channels)
+            out[channel * channel_step] = T(job.levels[channel * 256 + total.byte(channel, job.weight_bits)]);
+}
+
+} // namespace
+
+const char *frame_launch(const frame_job *job, void *stream)
+{
+    static_assert(sizeof(uchar4) == FRAME_NARROWED_BYTES);
+    launch_args args = {};
+    args.stream = stream;
+    const unsigned blocks = (unsigned)ceil_div(job->across.outputs, THREADS);
+    if (const char *failure = launch_kernel(resize_across, {dim3(blocks, job->rows), THREADS}, &args, *job))
+        return failure;
+    const auto down = job->type == ELEM_F32   ? resize_down<float>
+                      : job->type == ELEM_F16 ? resize_down<half>
+                                              : resize_down<uint8_t>;
+    return launch_kernel(down, {dim3(blocks, job->down.outputs), THREADS}, &args, *job);
+}
