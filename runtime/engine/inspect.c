@@ -34,6 +34,22 @@ step_report engine_step_report(const cnnrt_engine *engine, size_t index)
     return report;
 }
 
+bool engine_output_is_sigmoid(const cnnrt_engine *engine, size_t index)
+{
+    const graph *g = &engine->graph;
+    int traced = g->outputs[index].value;
+    for (int i = g->node_count; i-- > 0;) {
+        const node *n = &g->nodes[i];
+        if (n->output != traced) continue;
+        if (n->kind == NODE_LINEAR || node_computes(n, OP_CONV) || node_computes(n, OP_CONV_TRANSPOSE))
+            return n->params.conv.activation.kind == ACT_SIGMOID;
+        if (node_computes(n, OP_ELEMENTWISE)) return n->params.elementwise.activation.kind == ACT_SIGMOID;
+        if (n->kind == NODE_COMPUTE && n->op != OP_RESIZE) return false;
+        traced = n->inputs[0];
+    }
+    return false;
+}
+
 cnnrt_status engine_time_runs(cnnrt_engine *engine, const void *const *inputs, size_t count, double *run_us)
 {
     return engine->executor->calls->time(engine->executor, inputs, count, run_us, NULL);

@@ -21,6 +21,9 @@ typedef struct step_report {
 size_t engine_step_count(const cnnrt_engine *engine);
 step_report engine_step_report(const cnnrt_engine *engine, size_t index);
 
+/* Whether a sigmoid makes the output's values, which may be moved or resized after it. */
+bool engine_output_is_sigmoid(const cnnrt_engine *engine, size_t index);
+
 /* Times count runs of the inputs, queued back to back, each from the inputs in device memory to the outputs
  * there: between two events on a GPU, and by the wall clock on the CPU. inputs are in host memory. */
 cnnrt_status engine_time_runs(cnnrt_engine *engine, const void *const *inputs, size_t count, double *run_us);

@@ -13,6 +13,7 @@
 enum { DEFAULT_TOP = 5, MAX_THREADS = 1024, MAX_RUNS = 1000000 };
 
 const char *const precision_names[] = {"fp32", "tf32", "fp16", "bf16", NULL};
+const char *const drawing_names[] = {"auto", "heat", "mask", "classes", NULL};
 
 #define usage_error(...) (error_write(__VA_ARGS__), exit_for_usage())
 
@@ -182,6 +183,8 @@ static bool read_image_option(cursor *c, arguments *args)
     else if (is_option(c, "--std"))           args->deviation = take_channel_values(c);
     else if (is_option(c, "--workers"))       args->workers = take_count(c, MAX_THREADS);
     else if (is_flag(c, "--summary"))         args->summary = true;
+    else if (is_option(c, "--save-image"))    args->save_image = take_text(c);
+    else if (is_option(c, "--draw"))          args->draw = take_choice(c, drawing_names);
     else return false;
     return true;
 }
@@ -222,6 +225,14 @@ static void check_combination(arguments *args)
     if (args->trace && args->mode != MODE_PROFILE) usage_error("--trace goes with --profile");
     if (args->runs && args->mode != MODE_BENCH) usage_error("--runs goes with --bench");
     if (args->pause && args->mode != MODE_BENCH) usage_error("--pause goes with --bench");
+    if (args->draw && !args->save_image) usage_error("--draw goes with --save-image");
+    if (!args->save_image) return;
+    if (args->images.count != 1 || args->device_count > 1 || args->engine.batch)
+        usage_error("--save-image takes one image, one device and no --batch");
+    const char *extension = strrchr(args->save_image, '.');
+    if (!extension || strcasecmp(extension, ".png") != 0)
+        usage_error("--save-image writes PNG, so \"%s\" must end in .png", args->save_image);
+    args->mode = MODE_SAVE_IMAGE;
 }
 
 static word_list word_list_create(int capacity)
@@ -264,6 +275,14 @@ void arguments_parse(int argc, char **argv, arguments *out)
         }
     }
     check_combination(out);
+}
+
+cnnrt_preprocess arguments_preprocess(const arguments *args)
+{
+    cnnrt_preprocess preprocess = args->preprocess;
+    if (args->mean.count) preprocess.mean = args->mean.values;
+    if (args->deviation.count) preprocess.deviation = args->deviation.values;
+    return preprocess;
 }
 
 void arguments_release(arguments *args)

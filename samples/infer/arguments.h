@@ -8,8 +8,16 @@
 
 enum { EXIT_USAGE = 2, MAX_DEVICES = 64, MAX_CHANNELS = 3 };
 
-typedef enum run_mode { MODE_IMAGES, MODE_TENSORS, MODE_BENCH, MODE_PROFILE, MODE_PLAN } run_mode;
+typedef enum run_mode {
+    MODE_IMAGES,
+    MODE_SAVE_IMAGE,
+    MODE_TENSORS,
+    MODE_BENCH,
+    MODE_PROFILE,
+    MODE_PLAN
+} run_mode;
 typedef enum softmax_rule { SOFTMAX_AUTO, SOFTMAX_ALWAYS, SOFTMAX_NEVER } softmax_rule;
+typedef enum drawing_kind { DRAW_AUTO, DRAW_HEAT, DRAW_MASK, DRAW_CLASSES } drawing_kind;
 
 typedef struct word_list {
     const char **words;
@@ -25,10 +33,11 @@ typedef struct arguments {
     run_mode mode;
     const char *model;
     word_list images, inputs, shapes; /* An input or a shape may start with NAME=. */
-    const char *labels, *output_dir, *trace;
+    const char *labels, *output_dir, *trace, *save_image;
     bool json, summary, pause;
     int32_t top, runs, workers;
     softmax_rule softmax;
+    drawing_kind draw;
     int32_t devices[MAX_DEVICES];
     int device_count;
     cnnrt_options engine;
@@ -43,6 +52,9 @@ void arguments_release(arguments *args);
 /* Reads "1x3x224x224" into up to MAX_RANK dims. Returns the rank, or 0 if that is not what text is. */
 int arguments_parse_dims(const char *text, int64_t *dims);
 
-extern const char *const precision_names[];
+/* The preset and its changes. It points into args. */
+cnnrt_preprocess arguments_preprocess(const arguments *args);
+
+extern const char *const precision_names[], *const drawing_names[];
 
 #endif

@@ -7,9 +7,13 @@
 /* 32 ImageNet crops keep a GPU busier than any CPU can decode for. Larger inputs get smaller batches. */
 enum { USUAL_SIDE = 224, USUAL_BATCH = 32, BATCH_PIXELS = USUAL_BATCH * 256 * 256 };
 
-/* Gives the input a whole shape, with ImageNet's sizes where neither the model nor --shape has any. */
-static cnnrt_status settle_size(network *net, image_layout *layout)
+/* The input's shape, from the model or --shape. The batch, the height and the width may still be open. */
+static cnnrt_status find_layout(network *net, image_layout *layout)
 {
+    if (net->input_count != 1)
+        return set_error(CNNRT_ERR_UNSUPPORTED,
+                         "%s has %zu inputs, and images need one: give each with --input", net->args->model,
+                         net->input_count);
     const cnnrt_tensor_info *declared = cnnrt_model_input(net->model, 0);
     network_input *input = &net->inputs[0];
     shape *sizes = &input->shape;
@@ -20,18 +24,18 @@ static cnnrt_status settle_size(network *net, image_layout *layout)
         if (sizes->rank == 4 && sizes->dims[1] < 0 && sizes->dims[3] != 1 && sizes->dims[3] != 3)
             sizes->dims[1] = 3;
     }
-    const cnnrt_tensor_info info = {declared->name, declared->type, sizes->rank, sizes->dims, 0};
-    TRY(image_layout_of(&info, layout));
     input->has_shape = true;
-    if (layout->width > 0 && layout->height > 0) return CNNRT_OK;
+    const cnnrt_tensor_info info = {declared->name, declared->type, sizes->rank, sizes->dims, 0};
+    return blame_file(net->args->model, image_layout_of(&info, layout));
+}
 
-    for (int axis = 1; axis < 4; axis++)
-        if (sizes->dims[axis] < 0) sizes->dims[axis] = USUAL_SIDE;
-    TRY(image_layout_of(&info, layout));
-    fprintf(stderr,
-            "infer: the model leaves the image size open, so it is %dx%d: choose another with --shape\n",
-            layout->height, layout->width);
-    return CNNRT_OK;
+/* Gives the input these sizes where open has none, and returns what it then has. */
+static image_layout fill_size(network *net, image_layout open, int height, int width)
+{
+    int64_t *sizes = net->inputs[0].shape.dims + (open.channels_last ? 1 : 2);
+    sizes[0] = open.height = open.height > 0 ? open.height : height;
+    sizes[1] = open.width = open.width > 0 ? open.width : width;
+    return open;
 }
 
 /* Even batches, so that the last is not mostly padding, and at least one for each device. */
@@ -67,12 +71,14 @@ static cnnrt_status add_first_engine(network *net, int64_t batch)
 
 cnnrt_status image_engines_create(network *net, size_t image_count)
 {
-    if (net->input_count != 1)
-        return set_error(CNNRT_ERR_UNSUPPORTED,
-                         "%s has %zu inputs, and images need one: give each with --input", net->args->model,
-                         net->input_count);
     image_layout layout;
-    TRY(blame_file(net->args->model, settle_size(net, &layout)));
+    TRY(find_layout(net, &layout));
+    if (layout.height < 0 || layout.width < 0) {
+        layout = fill_size(net, layout, USUAL_SIDE, USUAL_SIDE);
+        fprintf(stderr,
+                "infer: the model leaves the image size open, so it is %dx%d: choose another with --shape\n",
+                layout.height, layout.width);
+    }
 
     const int64_t asked = net->batch ? net->batch : layout.batch;
     const int64_t batch = asked > 0 ? asked : choose_batch(net, &layout, (int64_t)image_count);
@@ -89,4 +95,28 @@ cnnrt_status image_engines_create(network *net, size_t image_count)
     const int64_t per_device = network_is_on_gpu(net) && batches >= 8 * devices ? ENGINES_PER_GPU : 1;
     while (net->engine_count < min_i64(devices * per_device, batches)) TRY(network_add_engine(net));
     return CNNRT_OK;
+}
+
+static int nearest_multiple(int size, int unit)
+{
+    return (int)max_i64(unit, (size + unit / 2) / unit * unit);
+}
+
+/* A network with skip connections takes only multiples of its total stride, which is seldom above 32. */
+cnnrt_status image_engine_create_for(network *net, const cnnrt_image_info *image)
+{
+    static const int units[] = {1, 32, 64, 128};
+    image_layout open;
+    TRY(find_layout(net, &open));
+    for (const int *unit = units;; unit++) {
+        const image_layout tried = fill_size(net, open, nearest_multiple(image->height, *unit),
+                                             nearest_multiple(image->width, *unit));
+        const cnnrt_status status = add_first_engine(net, max_i64(open.batch, 1));
+        if (status == CNNRT_OK && unit != units)
+            fprintf(stderr, "infer: the model cannot take %dx%d, so it runs at %dx%d\n", image->height,
+                    image->width, tried.height, tried.width);
+        const bool size_may_be_at_fault = !net->engine_count && (open.height < 0 || open.width < 0) &&
+                                          status != CNNRT_ERR_DEVICE && status != CNNRT_ERR_MEMORY;
+        if (!size_may_be_at_fault || unit + 1 == units + COUNT_OF(units)) return status;
+    }
 }

@@ -6,4 +6,7 @@
 
 cnnrt_status image_engines_create(network *net, size_t image_count);
 
+/* One engine, at the image's own size if the model allows that, or else as near to it as it does. */
+cnnrt_status image_engine_create_for(network *net, const cnnrt_image_info *image);
+
 #endif

@@ -117,9 +117,7 @@ static cnnrt_status report_images(network *net, reporter *report)
     TRY(image_engines_create(net, report->images->count));
     TRY(ranking_create(net, &report->ranks));
     TRY(result_files_open(net, &report->files));
-    cnnrt_preprocess preprocess = args->preprocess;
-    if (args->mean.count) preprocess.mean = args->mean.values;
-    if (args->deviation.count) preprocess.deviation = args->deviation.values;
+    const cnnrt_preprocess preprocess = arguments_preprocess(args);
 
     /* Keep a picture's memory for the next one. Unmapping it would stall every decoding thread. */
     mallopt(M_MMAP_THRESHOLD, 32 << 20);

@@ -8,6 +8,7 @@
 static cnnrt_status run(network *net, size_t *skipped_images)
 {
     switch (net->args->mode) {
+    case MODE_SAVE_IMAGE: return run_save_image(net);
     case MODE_TENSORS: return run_tensors(net);
     case MODE_BENCH: return run_bench(net);
     case MODE_PROFILE: return run_profile(net);

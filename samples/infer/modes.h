@@ -7,6 +7,7 @@
 
 /* Reports each bad image itself, goes on, and counts it. */
 cnnrt_status run_images(network *net, size_t *skipped);
+cnnrt_status run_save_image(network *net);
 cnnrt_status run_tensors(network *net);
 cnnrt_status run_bench(network *net);
 cnnrt_status run_profile(network *net);

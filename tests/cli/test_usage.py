@@ -32,6 +32,11 @@ from tiny_models import colour_model
         ("m.onnx a.jpg --bench", "images do not go with"),
         ("m.onnx --bench --device cuda:0,1", "several GPUs"),
         ("m.onnx --plan --trace t.json", "--trace goes with --profile"),
+        ("m.onnx --plan --pause", "--pause goes with --bench"),
+        ("m.onnx a.jpg --draw mask", "--draw goes with --save-image"),
+        ("m.onnx a.jpg b.jpg --save-image o.png", "takes one image"),
+        ("m.onnx --bench --save-image o.png", "takes one image"),
+        ("m.onnx a.jpg --save-image b.jpg", "must end in .png"),
     ],
 )
 def test_wrong_usage_exits_with_2(words, message):

@@ -107,6 +107,16 @@ def test_prepare_matches_infer(tmp_path):
         engine.prepare([CAT] * 4)
 
 
+def test_a_preparer_needs_a_gpu_engine_and_a_pictures_shape(tmp_path):
+    engine = cnnrt.Engine(cnnrt.Model(echo_model(tmp_path / "m.onnx", (1, 3, 8, 8))), device="cpu")
+    with pytest.raises(cnnrt.Error, match="needs a CUDA engine"):
+        cnnrt.Preparer(engine, (30, 40, 3))
+    with pytest.raises(cnnrt.Error, match="too large"):
+        cnnrt.Preparer(engine, (30, 70000))
+    with pytest.raises(ValueError, match="H x W"):
+        cnnrt.Preparer(engine, (3, 30, 40))
+
+
 def test_arrays_of_pixels_in_any_layout(tmp_path):
     engine = cnnrt.Engine(cnnrt.Model(echo_model(tmp_path / "m.onnx", (1, 9, 12, 3), np.uint8)), device="cpu")
     frame = np.array(noise_picture(40, 30))

@@ -1,0 +1,112 @@
+"""--save-image draws what the network computed, where it computed it."""
+
+import numpy as np
+import pytest
+from command import infer, infer_json, refusal
+from onnx import helper
+from PIL import Image
+from tiny_models import colour_model, echo_model, save_model
+
+RAW = ("--range", "255", "--mean", "0", "--std", "1")
+OPEN = ["n", 3, "h", "w"]
+WIDTH, HEIGHT = 50, 30
+
+
+@pytest.fixture
+def photo(tmp_path):
+    """Red in the top left, green in the rest of the top, and blue below."""
+    pixels = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
+    pixels[:10, :20, 0] = pixels[:10, 20:, 1] = pixels[10:, :, 2] = 200
+    Image.fromarray(pixels).save(tmp_path / "photo.png")
+    return tmp_path / "photo.png"
+
+
+def redness_model(folder, *later, shape=OPEN, bias=0.0, weights=None):
+    """One channel: red over 200, plus the bias. Later nodes lead from "red" to "y"."""
+    nodes = [helper.make_node("Conv", ["x", "w", "b"], ["red" if later else "y"]), *later]
+    filters = {"w": np.float32([1 / 200, 0, 0]).reshape(1, 3, 1, 1), "b": np.float32([bias])}
+    return save_model(folder / "m.onnx", nodes, {"x": shape}, {"y": None}, filters | (weights or {}))
+
+
+def draw(model, photo, *words):
+    path = photo.with_name("out.png")
+    (line,) = infer_json(model, photo, "--save-image", path, *RAW, *words)
+    assert (line["image"], line["saved"]) == (str(photo), str(path))
+    return line, np.array(Image.open(path))
+
+
+def test_a_heat_map_at_the_images_own_size_and_its_sum(tmp_path, photo):
+    line, picture = draw(redness_model(tmp_path), photo, "--output-dir", tmp_path)
+    assert (line["drawing"], line["shape"], line["sum"]) == ("heat", [1, 1, HEIGHT, WIDTH], pytest.approx(200))
+    assert np.load(tmp_path / "output_0.npy").sum() == pytest.approx(200)
+    np.testing.assert_array_equal(picture.mean(axis=2) > 128, np.array(Image.open(photo))[..., 0] > 0)
+    printed = infer(tmp_path / "m.onnx", photo, "--save-image", tmp_path / "out.png", *RAW).stdout
+    assert "sum 200\n" in printed and "50x30 heat map" in printed
+
+
+def test_a_flat_map_is_cold(tmp_path, photo):
+    _, picture = draw(redness_model(tmp_path, weights={"w": np.zeros((1, 3, 1, 1), np.float32)}, bias=3), photo)
+    assert picture.max() == picture.min() == 20
+
+
+@pytest.mark.parametrize("sigmoid", [True, False])
+def test_a_mask_of_probabilities_or_logits(tmp_path, photo, sigmoid):
+    later = [helper.make_node("Sigmoid", ["red"], ["p"]), helper.make_node("Squeeze", ["p", "axis"], ["y"])]
+    model = redness_model(tmp_path, *later * sigmoid, bias=-0.75, weights={"axis": np.int64([1])})
+    line, picture = draw(model, photo, *([] if sigmoid else ["--draw", "mask"]))
+    assert (line["drawing"], line["share"]) == ("mask", pytest.approx(200 / (WIDTH * HEIGHT), rel=1e-5))
+    np.testing.assert_array_equal(picture, 255 * (np.array(Image.open(photo))[..., 0] > 0))
+
+
+def test_a_coarse_map_is_stretched_bilinearly(tmp_path, photo):
+    pool = helper.make_node("AveragePool", ["red"], ["y"], kernel_shape=[7, 7], strides=[7, 7])
+    line, picture = draw(redness_model(tmp_path, pool, bias=-0.31), photo, "--draw", "mask", "--output-dir", tmp_path)
+    coarse = Image.fromarray(np.load(tmp_path / "output_0.npy")[0, 0])
+    assert line["shape"] == [1, 1, 4, 7]
+    np.testing.assert_array_equal(picture > 0, np.array(coarse.resize((WIDTH, HEIGHT), Image.BILINEAR)) > 0)
+
+
+@pytest.mark.parametrize("shape", [OPEN, ["n", "h", "w", 3], [2, 3, "h", "w"]])
+def test_classes_tint_the_photo(tmp_path, photo, shape):
+    (tmp_path / "labels.txt").write_text("red\ngreen\nblue\n")
+    line, picture = draw(echo_model(tmp_path / "m.onnx", shape), photo, "--labels", tmp_path / "labels.txt")
+    assert [(each["label"], each["colour"], round(each["share"] * WIDTH * HEIGHT)) for each in line["classes"]] == [
+        ("red", "#000000", 200), ("green", "#800000", 300), ("blue", "#008000", 1000),
+    ]  # fmt: skip
+    pixels = np.array(Image.open(photo))
+    tints = np.array([[0, 0, 0], [128, 0, 0], [0, 128, 0]])[pixels.argmax(axis=2)]
+    np.testing.assert_array_equal(picture, (pixels + tints) // 2)
+
+
+def test_a_fixed_size_sees_the_whole_photo_unless_told_to_crop(tmp_path, photo):
+    model = redness_model(tmp_path, shape=[1, 3, 15, 15])
+    line, picture = draw(model, photo)
+    assert picture.shape == (HEIGHT, WIDTH, 3) and line["sum"] == pytest.approx(15 * 15 * 200 / 1500, rel=0.01)
+    line, picture = draw(model, photo, "--resize", "15")
+    assert picture.shape == (15, 15, 3) and line["sum"] == pytest.approx(5 * 5, rel=0.01)
+
+
+def test_a_size_that_the_skips_refuse_is_rounded(tmp_path, photo):
+    later = [
+        helper.make_node("MaxPool", ["red"], ["small"], kernel_shape=[4, 4], strides=[4, 4]),
+        helper.make_node("Resize", ["small", "", "scales"], ["large"]),
+        helper.make_node("Add", ["red", "large"], ["y"]),
+    ]
+    model = redness_model(tmp_path, *later, weights={"scales": np.float32([1, 1, 4, 4])})
+    line, picture = draw(model, photo)
+    assert line["shape"] == [1, 1, 32, 64] and picture.shape == (HEIGHT, WIDTH, 3)
+    assert "runs at 32x64" in infer(model, photo, "--save-image", tmp_path / "out.png").stderr
+    assert draw(model, photo, "--shape", "1x3x8x12")[0]["shape"] == [1, 1, 8, 12]
+
+
+def test_refusals(tmp_path, photo):
+    out = tmp_path / "out.png"
+    assert "nothing to draw" in refusal(colour_model(tmp_path / "classes.onnx"), photo, "--save-image", out)
+    assert "NaN" in refusal(redness_model(tmp_path, bias=np.nan), photo, "--save-image", out)
+    model = redness_model(tmp_path)
+    assert "several channels" in refusal(model, photo, "--save-image", out, "--draw", "classes")
+    assert "absent.png" in refusal(model, tmp_path / "absent.png", "--save-image", out)
+    assert not out.exists()
+    assert "absent/out.png" in refusal(model, photo, "--save-image", tmp_path / "absent/out.png")
+    out.symlink_to("/dev/full")
+    assert "No space" in refusal(model, photo, "--save-image", out)
