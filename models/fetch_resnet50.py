@@ -20,12 +20,13 @@ from safetensors.numpy import load_file
 REPOSITORY = "microsoft/resnet-50"
 BLOCKS_IN_STAGE = (3, 4, 6, 3)
 CLASSES = 1000
+Weights = dict[str, NDArray[np.float32]]
 
 
 class GraphWriter:
     """Collects nodes and the weights that they use. Each method returns the name of the value that it made."""
 
-    def __init__(self, weights: dict[str, NDArray[np.float32]], store_fp16: bool) -> None:
+    def __init__(self, weights: Weights, store_fp16: bool) -> None:
         self.weights = weights
         self.store_fp16 = store_fp16
         self.nodes: list[onnx.NodeProto] = []
@@ -64,7 +65,7 @@ class GraphWriter:
         return self.relu(self.node("Add", f"{block}.sum", [y, x]))
 
 
-def build_resnet50(weights: dict[str, NDArray[np.float32]], store_fp16: bool, mapped_class: int | None) -> onnx.ModelProto:
+def build_resnet50(weights: Weights, store_fp16: bool, mapped_class: int | None) -> onnx.ModelProto:
     writer = GraphWriter({name.removeprefix("resnet."): array for name, array in weights.items()}, store_fp16)
     x = writer.relu(writer.conv_norm("embedder.embedder", "image", stride=2))
     x = writer.node("MaxPool", "embedder.pooler", [x], kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
