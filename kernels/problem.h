@@ -88,11 +88,12 @@ enum {
 /* Work of a neighbouring step that a convolution may take over. A kernel is offered only the fusions that
  * its row in the table declares. */
 typedef enum conv_fusion {
-    FUSE_RAW_INPUT = 1 << 0,     /* The input is dense NCHW or NHWC, in fp32 or the storage type. */
-    FUSE_FP32_OUTPUT = 1 << 1,   /* The output is ELEM_F32 in a 16-bit precision. */
-    FUSE_MAX_POOL = 1 << 2,      /* The output is the max pool of the activated result. */
-    FUSE_SIDE_CONV = 1 << 3,     /* Adds an unpadded 1x1 convolution of CONV_SIDE_INPUT to the sum. */
-    FUSE_AVERAGED_INPUT = 1 << 4 /* A 1x1 filter sees the mean over all pixels of the input. */
+    FUSE_RAW_INPUT = 1 << 0,      /* The input is dense NCHW or NHWC, in fp32 or the storage type. */
+    FUSE_FP32_OUTPUT = 1 << 1,    /* The output is ELEM_F32 in a 16-bit precision. */
+    FUSE_MAX_POOL = 1 << 2,       /* The output is the max pool of the activated result. */
+    FUSE_SIDE_CONV = 1 << 3,      /* Adds an unpadded 1x1 convolution of CONV_SIDE_INPUT to the sum. */
+    FUSE_AVERAGED_INPUT = 1 << 4, /* A 1x1 filter sees the mean over all pixels of the input. */
+    FUSE_LATE_RESIDUAL = 1 << 5   /* The residual is added after the activation, which is a clip. */
 } conv_fusion;
 
 /* output = activation(conv(input, filter * scale) + bias + residual), as {N, K, P, Q} pixels.

@@ -57,7 +57,8 @@ void problem_describe(const problem *p, char *text, size_t capacity)
     if (conv->fusions & FUSE_RAW_INPUT) APPEND(" +convert");
     if (conv->fusions & FUSE_AVERAGED_INPUT) APPEND(" +average");
     if (conv->fusions & FUSE_SIDE_CONV) APPEND(" +shortcut %d", (int)p->inputs[CONV_SIDE_INPUT].dims[AXIS_C]);
-    if (problem_has(p, CONV_RESIDUAL)) APPEND(" +residual");
+    if (problem_has(p, CONV_RESIDUAL) && !(conv->fusions & FUSE_LATE_RESIDUAL)) APPEND(" +residual");
     APPEND("%s", activation_name(conv->activation));
+    if (conv->fusions & FUSE_LATE_RESIDUAL) APPEND(" +residual");
     if (conv->fusions & FUSE_MAX_POOL) APPEND(" +max_pool");
 }

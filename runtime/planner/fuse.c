@@ -67,7 +67,8 @@ static bool fuse_max_pool(const builder *b, const draft *conv, const draft *pool
 static bool fuse_side_conv(const builder *b, const draft *side, const draft *conv, draft *both)
 {
     (void)b;
-    if (conv->op != OP_CONV || conv->params.conv.groups != 1 || !is_unpadded_1x1(side) ||
+    if (conv->op != OP_CONV || conv->params.conv.groups != 1 ||
+        conv->params.conv.fusions & FUSE_LATE_RESIDUAL || !is_unpadded_1x1(side) ||
         side->params.conv.fusions || side->params.conv.activation.kind != ACT_NONE ||
         !lacks(side, CONV_RESIDUAL))
         return false;
@@ -80,6 +81,36 @@ static bool fuse_side_conv(const builder *b, const draft *side, const draft *con
     memcpy(both->params.conv.side_stride, side->params.conv.window.stride,
            sizeof both->params.conv.side_stride);
     return true;
+}
+
+/* A sum, into the activated convolution that is its operand number own. */
+static bool fuse_late_residual(const builder *b, const draft *conv, const draft *sum, int own, draft *both)
+{
+    const view *other = &sum->inputs[!own];
+    if (sum->op != OP_ELEMENTWISE || sum->params.elementwise.kind != EW_ADD ||
+        sum->params.elementwise.activation.kind != ACT_NONE || conv->op != OP_CONV ||
+        conv->params.conv.activation.kind != ACT_CLIP || conv->params.conv.fusions ||
+        !lacks(conv, CONV_RESIDUAL))
+        return false;
+    if (b->plan->buffers[other->place.buffer].kind == BUFFER_CONSTANT || other->tensor.type != b->storage ||
+        !tensor_has_aligned_pixels(&other->tensor) || sum->output.tensor.type != b->storage ||
+        !tensor_has_aligned_pixels(&sum->output.tensor))
+        return false;
+    *both = *conv;
+    both->inputs[CONV_RESIDUAL] = *other;
+    both->output = sum->output;
+    both->params.conv.fusions = FUSE_LATE_RESIDUAL;
+    return true;
+}
+
+static bool fuse_first_addend(const builder *b, const draft *conv, const draft *sum, draft *both)
+{
+    return fuse_late_residual(b, conv, sum, 0, both);
+}
+
+static bool fuse_second_addend(const builder *b, const draft *conv, const draft *sum, draft *both)
+{
+    return fuse_late_residual(b, conv, sum, 1, both);
 }
 
 static cnnrt_status add_biases(builder *b, const draft *side, draft *conv)
@@ -109,10 +140,8 @@ cnnrt_status fuse_with_earlier_drafts(builder *b, draft *d)
     static const struct {
         fusion_rule *rule;
         int operand;
-    } rules[] = {{fuse_raw_input, CONV_INPUT},
-                 {fuse_averaged_input, CONV_INPUT},
-                 {fuse_max_pool, 0},
-                 {fuse_side_conv, CONV_RESIDUAL}};
+    } rules[] = {{fuse_raw_input, CONV_INPUT},    {fuse_averaged_input, CONV_INPUT}, {fuse_max_pool, 0},
+                 {fuse_side_conv, CONV_RESIDUAL}, {fuse_second_addend, 1},           {fuse_first_addend, 0}};
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         draft *earlier = exclusive_writer(b, &d->inputs[rules[i].operand]), both;
         if (!earlier || !rules[i].rule(b, earlier, d, &both)) continue;

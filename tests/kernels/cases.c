@@ -136,7 +136,7 @@ static void append_window(size_t size, char *text, const window *w)
 
 static void append_conv(size_t size, char *text, const problem *p)
 {
-    static const char *const fusions[] = {"raw", "fp32out", "pool", "side", "averaged"};
+    static const char *const fusions[] = {"raw", "fp32out", "pool", "side", "averaged", "late"};
     const conv_params *conv = &p->params.conv;
     append_window(size, text, &conv->window);
     if (conv->groups > 1) append(size, text, " g%d", conv->groups);

@@ -29,6 +29,7 @@ typedef struct conv_row {
 #define POOL_3_CEIL .pool = {.size = {3}, .stride = {2}}, .pool_overhangs = true
 #define RAW_NCHW .fusions = FUSE_RAW_INPUT, .x = DENSE
 #define RAW_NHWC .fusions = FUSE_RAW_INPUT, .x = GAPLESS
+#define LATE .fusions = FUSE_LATE_RESIDUAL
 #define TO_FP32 .fusions = FUSE_FP32_OUTPUT, .y = GAPLESS
 
 /* Shapes and addresses that a kernel for any convolution must take. */
@@ -114,6 +115,9 @@ static const conv_row fused[] = {
     {{1, 512, 6, 6}, 136, SAME(3, 1), POOL_2, .act = RELU},
     {{2, 64, 10, 10}, 64, SAME(3, 1), POOL_2, .act = RELU, .nan = true},
     {{4, 16, 112, 110}, 24, SAME(3, 1), POOL_2, .act = RELU},
+    {{2, 32, 13, 17}, 72, POINT, LATE, .residual = APART, .act = RELU},
+    {{1, 256, 9, 8}, 64, DILATED(2), LATE, .residual = IN_PLACE, .act = {ACT_CLIP, -0.5f, 1}},
+    {{2, 64, 9, 9}, 24, SAME(3, 1), LATE, .residual = APART, .act = RELU, .nan = true},
     {{2, 64, 9, 11}, 24, POINT, TO_FP32},
     {{2, 48, 9, 7}, 21, SAME(3, 1), .fusions = FUSE_FP32_OUTPUT, .y = SLICE, .act = RELU},
     {{2, 32, 5, 7}, 40, POINT, TO_FP32, .residual = APART},
@@ -216,6 +220,13 @@ static const conv_row transposed[] = {
     {{1, 21, 4, 5}, 21, .window = {{16}, {8}, PADS(4, 4, 4, 4)}},
     {{2, 24, 6, 5}, 24, .window = {{4}, {2}, PADS(1, 1, 1, 1)}, .groups = 24},
     {{1, 300, 3, 4}, 20, SAME(3, 1)},
+    {{3, 136, 9, 19}, 16, SAME(3, 2), .output_padding = {1, 1}, .act = RELU},
+    {{2, 32, 17, 9}, 40, SAME(3, 2)}, /* The phases differ in size. */
+    {{2, 24, 1, 1}, 8, VALID(4, 2)},
+    {{2, 16, 1, 9}, 8, .window = {{1, 5}, {1, 3}, PADS(0, 1, 0, 1)}},
+    {{2, 16, 9, 8}, 24, .window = {{4, 3}, {2, 1}, PADS(5, 0, 2, 3)}}, /* The pads skip whole input rows. */
+    {{1, 72, 11, 9}, 64, VALID(2, 2), .y = SLICE},
+    {{2, 64, 70, 75}, 32, .window = {{4}, {2}, PADS(1, 1, 1, 1)}, .act = RELU},
     {{2, 16, 5, 5}, 16, VALID(2, 2), .act = RELU, .nan = true},
 };
 

@@ -132,7 +132,7 @@ static void fill_input(fixture *f, int operand, random_stream *random)
 static reference_value *sums_that_may_be_rounded(const problem *p, const void *const *inputs)
 {
     const activation_kind kind = p->params.conv.activation.kind;
-    if (p->op != OP_CONV || p->output.type == ELEM_F32 || kind == ACT_NONE || kind == ACT_CLIP ||
+    if (!is_conv(p) || p->output.type == ELEM_F32 || kind == ACT_NONE || kind == ACT_CLIP ||
         p->params.conv.fusions & FUSE_MAX_POOL)
         return NULL;
     problem plain = *p;

@@ -64,6 +64,7 @@ static const char *audit_conv(const plan *p, const step *s)
     REQUIRE(is_weight(p, s, CONV_BIAS, SHAPE(k)));
     REQUIRE(!problem_has(q, CONV_SCALE) || is_weight(p, s, CONV_SCALE, SHAPE(k)));
     REQUIRE(!residual->rank || (!transposed && same_dims(residual, y) && tensor_pixel_pitch(residual)));
+    REQUIRE(!(conv->fusions & FUSE_LATE_RESIDUAL) || (residual->rank && conv->activation.kind == ACT_CLIP));
     REQUIRE(!(conv->fusions & FUSE_AVERAGED_INPUT) || (r == 1 && w == 1));
     REQUIRE(!(conv->fusions & FUSE_FP32_OUTPUT) || precision_storage(q->precision) != ELEM_F32);
     for (int i = 0; i < 2 && !transposed; i++) {

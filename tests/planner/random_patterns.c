@@ -85,7 +85,8 @@ static int residual(sketch *s, int x)
 {
     const int64_t channels = one_in(s, 2) ? shape_of(s, x).dims[AXIS_C] : channels_for(s, x);
     const int stride = one_in(s, 3) ? 2 : 1, inner = one_in(s, 2) ? some_conv(s, x) : x;
-    const int main = add_conv(s, inner, channels, one_in(s, 2) ? 1 : 3, stride);
+    int main = add_conv(s, inner, channels, one_in(s, 2) ? 1 : 3, stride);
+    if (one_in(s, 4)) main = add_activation(s, main, RELU);
     int other = one_in(s, 2) ? add_conv(s, x, channels, one_in(s, 5) ? 3 : 1, stride)
                              : random_partner(s, shape_of(s, main));
     if (one_in(s, 4)) other = add_batch_norm(s, other);

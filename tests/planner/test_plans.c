@@ -111,6 +111,15 @@ static void test_bottlenecks_take_three_steps_each(void **state)
                        planned.buffers[sum->output.buffer].arena_offset);
 }
 
+static void test_a_skip_is_added_after_the_activation(void **state)
+{
+    (void)state;
+    const int skip = inner_map(SHAPE(1, 64, 128, 128));
+    const int first = add_binary(&block, EW_ADD, add_conv_unit(&block, skip, 64, 1, 1), skip);
+    plan_in_fp16(add_binary(&block, EW_ADD, first, add_conv_unit(&block, first, 64, 1, 1)));
+    assert_of_plan(count_fusions(FUSE_LATE_RESIDUAL) >= 1 && planned.step_count == 2 + 2 + 1);
+}
+
 static void test_inception_modules_copy_nothing(void **state)
 {
     (void)state;
@@ -161,10 +170,15 @@ static void test_resnet50s_arena_is_small(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        plan_test(test_the_stem_converts_and_pools),       plan_test(test_a_pool_joins_its_convolution),
-        plan_test(test_bottlenecks_take_three_steps_each), plan_test(test_inception_modules_copy_nothing),
-        plan_test(test_a_dense_block_copies_nothing),      plan_test(test_flatten_and_linear_are_one_step),
-        plan_test(test_the_classifier_averages),           plan_test(test_resnet50s_arena_is_small),
+        plan_test(test_the_stem_converts_and_pools),
+        plan_test(test_a_pool_joins_its_convolution),
+        plan_test(test_bottlenecks_take_three_steps_each),
+        plan_test(test_inception_modules_copy_nothing),
+        plan_test(test_a_dense_block_copies_nothing),
+        plan_test(test_flatten_and_linear_are_one_step),
+        plan_test(test_the_classifier_averages),
+        plan_test(test_resnet50s_arena_is_small),
+        plan_test(test_a_skip_is_added_after_the_activation),
     };
     device = &eager_device;
     int failures = cmocka_run_group_tests_name(device->name, tests, NULL, NULL);

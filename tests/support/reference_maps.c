@@ -193,12 +193,14 @@ static void add_operands(const problem *p, const float *const *in, bool side, ma
 
 static void finish_sums(const problem *p, const float *const *in, map to, reference_value *sums)
 {
+    const bool late = in[CONV_RESIDUAL] && p->params.conv.fusions & FUSE_LATE_RESIDUAL;
     for (int64_t plane = 0, i = 0; plane < to.n * to.c; plane++) {
         const double bias = in[CONV_BIAS][plane % to.c];
         for (int64_t pixel = 0; pixel < to.h * to.w; pixel++, i++) {
             add_term(&sums[i], bias);
-            if (in[CONV_RESIDUAL]) add_term(&sums[i], in[CONV_RESIDUAL][i]);
+            if (in[CONV_RESIDUAL] && !late) add_term(&sums[i], in[CONV_RESIDUAL][i]);
             sums[i] = reference_activate(p->params.conv.activation, sums[i]);
+            if (late) add_term(&sums[i], in[CONV_RESIDUAL][i]);
         }
     }
 }

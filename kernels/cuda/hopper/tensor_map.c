@@ -33,7 +33,11 @@ static const char *encode(mapped_tensor of, const cuuint64_t sizes[4], int colum
                                      : of.round_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
                                                         : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
     const cuuint64_t pitch = (cuuint64_t)(tensor_pixel_pitch(of.tensor) * bytes);
-    const cuuint64_t strides[] = {pitch, pitch * sizes[1], pitch * sizes[1] * sizes[2]};
+    cuuint64_t strides[] = {pitch, pitch * sizes[1], pitch * sizes[1] * sizes[2]};
+    for (int i = 0; i < 3 && pitch == 0; i++) /* Its rows lie apart. */
+        strides[i] = sizes[i + 1] > 1 || i == 0
+                         ? (cuuint64_t)(of.tensor->strides[(int[]){AXIS_W, AXIS_H, AXIS_N}[i]] * bytes)
+                         : strides[i - 1] * sizes[i];
     const cuuint32_t box[] = {128 / bytes, columns, rows, 1};
     const cuuint32_t steps[] = {1, w ? w->stride[1] : 1, w ? w->stride[0] : 1, 1};
     CUresult result;

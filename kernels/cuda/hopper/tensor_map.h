@@ -12,7 +12,7 @@ extern "C" {
 #endif
 
 typedef struct mapped_tensor {
-    const tensor *tensor; /* Aligned pixels. */
+    const tensor *tensor; /* Aligned pixels. For rectangles, its rows may lie apart. */
     const void *address;
     bool round_to_tf32; /* As it is loaded. */
 } mapped_tensor;

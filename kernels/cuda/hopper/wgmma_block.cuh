@@ -25,8 +25,8 @@ struct conv_args {
     int side_stride[2];
     int tile_count, output_channels;
     load_run runs[4];
-    bool input_is_run, has_residual, pooled, backwards;
-    struct activation activation, clip;
+    bool input_is_run, has_residual, late_residual, pooled, backwards;
+    struct activation activation, clip, early_clip; /* The early one comes before a late residual. */
     const char *weights;
     const float *bias;
     const char *prefetch;

@@ -36,6 +36,12 @@ static bool is_two_by_two_pool(const problem *p)
            activation_is_clip(p->params.conv.activation) && !problem_has(p, CONV_RESIDUAL);
 }
 
+/* A phase of a transposed convolution: aligned pixels, in rows that lie apart. Only patches can write it. */
+static bool has_spaced_output(const problem *p)
+{
+    return tensor_pixel_pitch(&p->output) == 0;
+}
+
 static bool supports(const problem *p, const device_desc *device)
 {
     static const int maps[] = {CONV_INPUT, CONV_RESIDUAL, CONV_SIDE_INPUT};
@@ -44,8 +50,9 @@ static bool supports(const problem *p, const device_desc *device)
         if (problem_has(p, maps[i]) && !tensor_has_aligned_pixels(&p->inputs[maps[i]])) return false;
     /* The copy engine stores whole pieces of 16 bytes, so a shorter one would overwrite a neighbour. */
     if (p->output.dims[AXIS_C] * elem_bytes(p->output.type) % 16) return false;
-    return device->architecture == 90 && conv->groups == 1 && tensor_has_aligned_pixels(&p->output) &&
-           fits_im2col(&conv->window, 0) && fits_im2col(&conv->window, 1) &&
+    return device->architecture == 90 && conv->groups == 1 &&
+           (tensor_has_aligned_pixels(&p->output) || has_spaced_output(p)) && fits_im2col(&conv->window, 0) &&
+           fits_im2col(&conv->window, 1) &&
            (!(conv->fusions & FUSE_SIDE_CONV) || (conv->side_stride[0] <= 8 && conv->side_stride[1] <= 8)) &&
            (!(conv->fusions & FUSE_MAX_POOL) || is_two_by_two_pool(p));
 }
@@ -59,9 +66,10 @@ static bool suits(const problem *p, const wgmma_tiling *t)
     if (t->split > 1 && t->pixels > LARGEST_SPLIT_TILE) return false;
     if (t->groups > 1 && p->output.dims[AXIS_C] <= GROUP_CHANNELS) return false;
     if (conv->fusions & FUSE_MAX_POOL && (!t->patch || t->split > 1)) return false;
-    return !t->patch || (w->size[0] * w->size[1] > 1 && w->stride[0] == 1 && w->stride[1] == 1 &&
-                         reach(w, 0) <= LARGEST_PATCH_REACH && reach(w, 1) <= LARGEST_PATCH_REACH &&
-                         !(conv->fusions & FUSE_SIDE_CONV));
+    if (has_spaced_output(p) && !t->patch) return false;
+    return !t->patch || ((w->size[0] * w->size[1] > 1 || has_spaced_output(p)) && w->stride[0] == 1 &&
+                         w->stride[1] == 1 && reach(w, 0) <= LARGEST_PATCH_REACH &&
+                         reach(w, 1) <= LARGEST_PATCH_REACH && !(conv->fusions & FUSE_SIDE_CONV));
 }
 
 static int block_threads(const wgmma_tiling *t)

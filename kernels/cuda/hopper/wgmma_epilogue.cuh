@@ -50,6 +50,7 @@ template <class T> struct epilogue {
         if constexpr (sizeof(T) == 2) {
             const uint32_t row = address(row_of<POOLED>(lane % 8), lane / 8 % 2) + first_chunk * CHUNK_BYTES;
             if (!POOLED && a.has_residual) {
+                clip_before_residual(values);
 #pragma unroll
                 for (int chunk = 0; chunk < CHUNKS; chunk++)
                     add_transposed(row + chunk * CHUNK_BYTES, values[chunk]);
@@ -64,6 +65,7 @@ template <class T> struct epilogue {
                     lane / 4 % 4 * 4 + (first_chunk + i / 4) * CHUNK_BYTES);
             };
             if (!POOLED && a.has_residual) {
+                clip_before_residual(values);
 #pragma unroll
                 for (int i = 0; i < 4 * CHUNKS; i++) values[i / 4][i % 4] += cell(i);
             }
@@ -71,6 +73,14 @@ template <class T> struct epilogue {
             for (int i = 0; i < 4 * CHUNKS; i++)
                 cell(i) = clip(values[i / 4][i % 4], a.clip.alpha, a.clip.beta);
         }
+    }
+
+    template <int CHUNKS> __device__ void clip_before_residual(float (&values)[CHUNKS][4]) const
+    {
+        if (!a.late_residual) return;
+#pragma unroll
+        for (int i = 0; i < 4 * CHUNKS; i++)
+            values[i / 4][i % 4] = clip(values[i / 4][i % 4], a.early_clip.alpha, a.early_clip.beta);
     }
 
     __device__ void add_transposed(uint32_t row, float (&values)[4]) const

@@ -48,12 +48,14 @@ conv_args make_args(const problem *p, const kernel_config *config, const launch_
     a.tile_count = a.layout.channel_tiles * a.layout.pixel_tiles;
     a.output_channels = z.k;
     find_runs(a.layout, loads_per_block, a.runs);
-    a.input_is_run = z.r * z.s == 1 && conv_is_product(p);
+    a.input_is_run = !a.tiling.patch && z.r * z.s == 1 && conv_is_product(p);
     a.has_residual = problem_has(p, CONV_RESIDUAL);
     a.pooled = conv.fusions & FUSE_MAX_POOL;
     a.backwards = args->backwards;
     a.activation = conv.activation;
-    a.clip = activation_clip_part(conv.activation);
+    a.clip = a.early_clip = activation_clip_part(conv.activation);
+    a.late_residual = conv.fusions & FUSE_LATE_RESIDUAL;
+    if (a.late_residual) a.clip = activation_clip_part({});
     a.weights = static_cast<const char *>(args->packed);
     a.bias = static_cast<const float *>(args->inputs[CONV_BIAS]);
     a.prefetch = static_cast<const char *>(args->prefetch);
