@@ -42,10 +42,33 @@ static void read_axis(node_reader *r)
     attributes(r)->axis = attribute_int(r, "axis", attributes(r)->axis);
 }
 
-static void read_batch_norm(node_reader *r)
+static void read_epsilon(node_reader *r)
 {
     attributes(r)->norm.epsilon = attribute_float(r, "epsilon", 1e-5F);
-    if (attribute_int(r, "training_mode", 0)) reader_fail(r, unsupported("training_mode"));
+}
+
+static bool first_input_varies(const node_reader *r)
+{
+    const int input = r->node->inputs[0];
+    return input != NO_TENSOR && r->model->tensors[input].varies;
+}
+
+static void read_batch_norm(node_reader *r)
+{
+    read_epsilon(r);
+    /* Below opset 14 only further outputs tell of training, and some tools leave those on ordinary layers. */
+    const bool trains_weight = r->opset < 14 && r->source->n_output > 1 && !first_input_varies(r);
+    if (!attribute_int(r, "training_mode", trains_weight)) return;
+    r->node->op = MODEL_STANDARDISE;
+    if (first_input_varies(r)) reader_fail(r, unsupported("training_mode"));
+}
+
+static void read_block(node_reader *r)
+{
+    const int64_t size = attribute_int(r, "blocksize", 0);
+    if (size < 1 || size > MAX_WINDOW_VALUE) reader_fail(r, invalid("blocksize is %" PRId64, size));
+    attributes(r)->block.size = size;
+    attributes(r)->block.channel_first = attribute_choice(r, "mode", (const char *[]){"DCR", "CRD", NULL});
 }
 
 static void read_cast(node_reader *r)
@@ -62,8 +85,7 @@ static void read_cast(node_reader *r)
         *target = CAST_TO_BOOL;
     else
         reader_fail(r, unsupported("the target %s", onnx_type_print(type).text));
-    const int input = r->node->inputs[0];
-    if (*target != CAST_TO_FLOAT && input != NO_TENSOR && r->model->tensors[input].varies)
+    if (*target != CAST_TO_FLOAT && first_input_varies(r))
         reader_fail(r, unsupported("the target %s for data that a run computes", onnx_type_print(type).text));
 }
 
@@ -102,7 +124,7 @@ static void read_gemm(node_reader *r)
 static void read_layer_norm(node_reader *r)
 {
     attributes(r)->norm.axis = attribute_int(r, "axis", -1);
-    attributes(r)->norm.epsilon = attribute_float(r, "epsilon", 1e-5F);
+    read_epsilon(r);
 }
 
 static void read_lrn(node_reader *r)
@@ -115,6 +137,11 @@ static void read_lrn(node_reader *r)
     lrn->alpha = attribute_float(r, "alpha", 1e-4F);
     lrn->beta = attribute_float(r, "beta", 0.75F);
     lrn->bias = attribute_float(r, "bias", 1);
+}
+
+static void read_mod(node_reader *r)
+{
+    if (attribute_int(r, "fmod", 0)) reader_fail(r, unsupported("fmod"));
 }
 
 static void read_pad(node_reader *r)
@@ -134,6 +161,8 @@ static void read_reduce(node_reader *r)
     read_axes(r);
     attributes(r)->reduce.keeps_axes = attribute_int(r, "keepdims", 1);
     attributes(r)->reduce.no_axes_means_none = attribute_int(r, "noop_with_empty_axes", 0);
+    if (attributes(r)->reduce.kind == REDUCTION_PRODUCT && first_input_varies(r))
+        reader_fail(r, unsupported("non-constant input"));
 }
 
 static void read_reshape(node_reader *r)
@@ -233,6 +262,7 @@ typedef struct onnx_operator {
 } onnx_operator;
 
 static const onnx_operator operators[] = {
+    {"Abs", MODEL_ACTIVATION, NULL, {.activation = {ACT_LEAKY_RELU, -1, 0}}},
     {"Add", MODEL_ARITHMETIC, read_arithmetic, {.arithmetic.kind = EW_ADD}},
     {"AveragePool", MODEL_POOL, onnx_read_window, {.window.pool = POOL_AVERAGE}},
     {"BatchNormalization", MODEL_BATCH_NORM, .read = read_batch_norm},
@@ -245,32 +275,46 @@ static const onnx_operator operators[] = {
     {"ConstantOfShape", MODEL_FILL, .read = read_constant_of_shape},
     {"Conv", MODEL_CONV, .read = onnx_read_window},
     {"ConvTranspose", MODEL_CONV_TRANSPOSE, .read = onnx_read_window},
+    {"DepthToSpace", MODEL_DEPTH_TO_SPACE, .read = read_block},
     {"Div", MODEL_ARITHMETIC, read_arithmetic, {.arithmetic.kind = EW_DIV}},
     {"Dropout", MODEL_DROPOUT, .read = NULL},
+    {"Elu", MODEL_ELU, read_alpha_beta, {.activation.alpha = 1}},
     {"Equal", MODEL_EQUAL, .read = NULL},
     {"Erf", MODEL_ACTIVATION, NULL, {.activation.kind = ACT_ERF}},
+    {"Exp", MODEL_EXP, .read = NULL},
     {"Expand", MODEL_EXPAND, .read = NULL},
     {"Flatten", MODEL_FLATTEN, read_axis, {.axis = 1}},
     {"Floor", MODEL_FLOOR, .read = NULL},
     {"Gather", MODEL_GATHER, read_axis, {.axis = 0}},
     {"Gelu", MODEL_ACTIVATION, read_gelu, {.activation.kind = ACT_GELU}},
     {"Gemm", MODEL_GEMM, .read = read_gemm},
-    {"GlobalAveragePool", MODEL_GLOBAL_POOL, NULL, {.reduce.kind = REDUCE_MEAN}},
-    {"GlobalMaxPool", MODEL_GLOBAL_POOL, NULL, {.reduce.kind = REDUCE_MAX}},
+    {"GlobalAveragePool", MODEL_GLOBAL_POOL, NULL, {.reduce.kind = REDUCTION_MEAN}},
+    {"GlobalMaxPool", MODEL_GLOBAL_POOL, NULL, {.reduce.kind = REDUCTION_MAX}},
     {"HardSigmoid", MODEL_ACTIVATION, read_alpha_beta, {.activation = {ACT_HARD_SIGMOID, 0.2F, 0.5F}}},
     {"HardSwish", MODEL_ACTIVATION, NULL, {.activation = {ACT_HARD_SWISH, 1.0F / 6, 0.5F}}},
     {"Identity", MODEL_IDENTITY, .read = NULL},
+    {"InstanceNormalization", MODEL_INSTANCE_NORM, .read = read_epsilon},
     {"LRN", MODEL_LRN, .read = read_lrn},
     {"LayerNormalization", MODEL_LAYER_NORM, .read = read_layer_norm},
     {"LeakyRelu", MODEL_ACTIVATION, read_alpha_beta, {.activation = {ACT_LEAKY_RELU, 0.01F, 0}}},
     {"MatMul", MODEL_MATMUL, .read = NULL},
+    {"Max", MODEL_EXTREME, NULL, {.reduce.kind = REDUCTION_MAX}},
     {"MaxPool", MODEL_POOL, onnx_read_window, {.window.pool = POOL_MAX}},
+    {"Min", MODEL_EXTREME, NULL, {.reduce.kind = REDUCTION_MIN}},
+    {"Mod", MODEL_MOD, .read = read_mod},
     {"Mul", MODEL_ARITHMETIC, read_arithmetic, {.arithmetic.kind = EW_MUL}},
+    {"Neg", MODEL_NEG, .read = NULL},
     {"PRelu", MODEL_ARITHMETIC, read_arithmetic, {.arithmetic.kind = EW_PRELU}},
     {"Pad", MODEL_PAD, .read = read_pad},
     {"Pow", MODEL_ARITHMETIC, read_arithmetic, {.arithmetic.kind = EW_POW}},
-    {"ReduceMax", MODEL_REDUCE, read_reduce, {.reduce.kind = REDUCE_MAX}},
-    {"ReduceMean", MODEL_REDUCE, read_reduce, {.reduce.kind = REDUCE_MEAN}},
+    {"Range", MODEL_RANGE, .read = NULL},
+    {"Reciprocal", MODEL_RECIPROCAL, .read = NULL},
+    {"ReduceL2", MODEL_REDUCE, read_reduce, {.reduce.kind = REDUCTION_L2}},
+    {"ReduceMax", MODEL_REDUCE, read_reduce, {.reduce.kind = REDUCTION_MAX}},
+    {"ReduceMean", MODEL_REDUCE, read_reduce, {.reduce.kind = REDUCTION_MEAN}},
+    {"ReduceMin", MODEL_REDUCE, read_reduce, {.reduce.kind = REDUCTION_MIN}},
+    {"ReduceProd", MODEL_REDUCE, read_reduce, {.reduce.kind = REDUCTION_PRODUCT}},
+    {"ReduceSum", MODEL_REDUCE, read_reduce, {.reduce.kind = REDUCTION_SUM}},
     {"Relu", MODEL_ACTIVATION, NULL, {.activation = {ACT_CLIP, 0, INFINITY}}},
     {"Reshape", MODEL_RESHAPE, .read = read_reshape},
     {"Resize", MODEL_RESIZE, .read = read_resize},
@@ -278,12 +322,14 @@ static const onnx_operator operators[] = {
     {"Sigmoid", MODEL_ACTIVATION, NULL, {.activation.kind = ACT_SIGMOID}},
     {"Slice", MODEL_SLICE, .read = read_slice},
     {"Softmax", MODEL_SOFTMAX, .read = read_softmax},
+    {"SpaceToDepth", MODEL_SPACE_TO_DEPTH, .read = read_block},
     {"Split", MODEL_SPLIT, read_split, {.axis = 0}},
     {"Sqrt", MODEL_ACTIVATION, NULL, {.activation.kind = ACT_SQRT}},
     {"Squeeze", MODEL_SQUEEZE, .read = read_axes},
     {"Sub", MODEL_ARITHMETIC, read_arithmetic, {.arithmetic.kind = EW_SUB}},
     {"Sum", MODEL_SUM, .read = NULL},
     {"Tanh", MODEL_ACTIVATION, NULL, {.activation.kind = ACT_TANH}},
+    {"Tile", MODEL_TILE, .read = NULL},
     {"Transpose", MODEL_TRANSPOSE, .read = read_transpose},
     {"Unsqueeze", MODEL_UNSQUEEZE, .read = read_axes},
     {"Upsample", MODEL_RESIZE, .read = read_upsample},

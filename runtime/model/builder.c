@@ -151,6 +151,25 @@ cnnrt_status builder_elementwise(builder *b, elementwise_kind kind, const term *
     return builder_emit(b, n, inputs, &s, out);
 }
 
+cnnrt_status builder_with_scalar(builder *b, float number, elementwise_kind kind, const term *x, term *out)
+{
+    term operands[2] = {[1] = *x};
+    TRY(builder_scalar(b, number, &operands[0]));
+    return builder_elementwise(b, kind, operands, 2, out);
+}
+
+cnnrt_status builder_activation(builder *b, const term *x, activation act, term *out)
+{
+    const node n = {.op = OP_ELEMENTWISE, .input_count = 1, .params.elementwise = {EW_COPY, act}};
+    return builder_emit(b, n, x, &x->shape, out);
+}
+
+cnnrt_status check_arithmetic_operand(const term *t)
+{
+    if (t->kind == NUMBER_FLOAT || t->data) return CNNRT_OK;
+    return unsupported("arithmetic on uint8 is not supported: Cast the input to float first");
+}
+
 shape shape_with_rank(const shape *s, int rank)
 {
     shape out = {.rank = rank};

@@ -68,6 +68,15 @@ cnnrt_status builder_expand(builder *b, const term *x, const shape *s, term *out
 
 cnnrt_status builder_elementwise(builder *b, elementwise_kind kind, const term *inputs, int count, term *out);
 
+/* number `kind` x, in this order. */
+cnnrt_status builder_with_scalar(builder *b, float number, elementwise_kind kind, const term *x, term *out);
+cnnrt_status builder_activation(builder *b, const term *x, activation act, term *out);
+
+/* Refuses a uint8 input that has not been cast yet. */
+cnnrt_status check_arithmetic_operand(const term *t);
+
+/* Reduces an integer constant, and keeps the axes. */
+cnnrt_status fold_integer_reduction(builder *b, reduction kind, const term *x, const shape *s, term *out);
 /* Computes n into data, which has the shape s. */
 cnnrt_status fold_node(builder *b, const node *n, const term *inputs, const shape *s, void *data);
 /* Counts work or memory against MAX_FOLDED_BYTES. */

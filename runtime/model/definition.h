@@ -43,9 +43,13 @@ typedef enum model_op {
     MODEL_CONCAT,
     MODEL_CONV,
     MODEL_CONV_TRANSPOSE,
+    MODEL_DEPTH_TO_SPACE,
     MODEL_DROPOUT,
+    MODEL_ELU,
     MODEL_EQUAL,
+    MODEL_EXP,
     MODEL_EXPAND,
+    MODEL_EXTREME,
     MODEL_FILL,
     MODEL_FLATTEN,
     MODEL_FLOOR,
@@ -53,20 +57,28 @@ typedef enum model_op {
     MODEL_GEMM,
     MODEL_GLOBAL_POOL,
     MODEL_IDENTITY,
+    MODEL_INSTANCE_NORM,
     MODEL_LAYER_NORM,
     MODEL_LRN,
     MODEL_MATMUL,
+    MODEL_MOD,
+    MODEL_NEG,
     MODEL_PAD,
     MODEL_POOL,
+    MODEL_RANGE,
+    MODEL_RECIPROCAL,
     MODEL_REDUCE,
     MODEL_RESHAPE,
     MODEL_RESIZE,
     MODEL_SHAPE,
     MODEL_SLICE,
     MODEL_SOFTMAX,
+    MODEL_SPACE_TO_DEPTH,
     MODEL_SPLIT,
     MODEL_SQUEEZE,
+    MODEL_STANDARDISE,
     MODEL_SUM,
+    MODEL_TILE,
     MODEL_TRANSPOSE,
     MODEL_UNSQUEEZE,
     MODEL_WHERE,
@@ -109,6 +121,15 @@ typedef struct resize_attributes {
 
 typedef enum cast_target { CAST_TO_FLOAT, CAST_TO_INT64, CAST_TO_INT32, CAST_TO_BOOL } cast_target;
 
+typedef enum reduction {
+    REDUCTION_MEAN,
+    REDUCTION_MAX,
+    REDUCTION_MIN,
+    REDUCTION_SUM,
+    REDUCTION_L2,
+    REDUCTION_PRODUCT
+} reduction;
+
 typedef union model_attributes {
     struct activation activation;
     window_attributes window;
@@ -132,7 +153,7 @@ typedef union model_attributes {
         int64_t axis; /* Layer normalisation. */
     } norm;
     struct {
-        reduce_kind kind;
+        reduction kind;
         bool keeps_axes, no_axes_means_none;
     } reduce;
     struct {
@@ -142,6 +163,10 @@ typedef union model_attributes {
     struct {
         int64_t start, end;
     } shape;
+    struct {
+        int64_t size;
+        bool channel_first; /* Within the depth, a block's elements vary fastest, and not the channel. */
+    } block;
 } model_attributes;
 
 typedef struct model_node {

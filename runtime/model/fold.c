@@ -162,6 +162,31 @@ static cnnrt_status fold_integers(elementwise_kind kind, const term *in, const s
     return CNNRT_OK;
 }
 
+cnnrt_status fold_integer_reduction(builder *b, reduction kind, const term *x, const shape *s, term *out)
+{
+    if (kind == REDUCTION_MEAN || kind == REDUCTION_L2) return unsupported("it is not supported on integers");
+    const int64_t neutral = kind == REDUCTION_MAX   ? INT64_MIN
+                            : kind == REDUCTION_MIN ? INT64_MAX
+                                                    : kind == REDUCTION_PRODUCT;
+    term result;
+    void *data;
+    TRY(builder_charge(b, term_elems(x) * (int64_t)sizeof(int64_t)));
+    TRY(builder_constant(b, NUMBER_INTEGER, s, &result, &data));
+    int64_t *totals = data;
+    for (int64_t i = 0, count = shape_elems(s); i < count; i++) totals[i] = neutral;
+    cursor c = cursor_broadcast(&result, &x->shape);
+    for (int64_t i = 0, count = term_elems(x); i < count; i++, cursor_advance(&c, &x->shape)) {
+        int64_t *total = &totals[c.offset];
+        if (kind == REDUCTION_MAX || kind == REDUCTION_MIN)
+            *total =
+                kind == REDUCTION_MAX ? max_i64(*total, x->integers[i]) : min_i64(*total, x->integers[i]);
+        else
+            TRY(combine_integers(kind == REDUCTION_SUM ? EW_ADD : EW_MUL, *total, x->integers[i], total));
+    }
+    *out = result;
+    return CNNRT_OK;
+}
+
 cnnrt_status fold_node(builder *b, const node *n, const term *inputs, const shape *s, void *data)
 {
     if (n->kind == NODE_SLICE || n->kind == NODE_TRANSPOSE)
@@ -218,6 +243,54 @@ cnnrt_status lower_where(builder *b, const model_node *n, const term *in, term *
         const int chosen = in[0].integers[c[0].offset] ? 1 : 2;
         copy_element(&in[chosen], c[chosen].offset, data, i);
         for (int k = 0; k < 3; k++) cursor_advance(&c[k], &s);
+    }
+    return CNNRT_OK;
+}
+
+/* The result has the divisor's sign, as in Python. */
+cnnrt_status lower_mod(builder *b, const model_node *n, const term *in, term *out)
+{
+    (void)n;
+    if (in[0].kind != NUMBER_INTEGER || in[1].kind != NUMBER_INTEGER)
+        return unsupported("it is supported on integers only");
+    shape s;
+    void *data;
+    TRY(shape_broadcast(&in[0].shape, &in[1].shape, &s));
+    TRY(builder_constant(b, NUMBER_INTEGER, &s, out, &data));
+    cursor x = cursor_broadcast(&in[0], &s), y = cursor_broadcast(&in[1], &s);
+    for (int64_t i = 0, count = shape_elems(&s); i < count;
+         i++, cursor_advance(&x, &s), cursor_advance(&y, &s)) {
+        const int64_t dividend = in[0].integers[x.offset], divisor = in[1].integers[y.offset];
+        int64_t quotient;
+        TRY(combine_integers(EW_DIV, dividend, divisor, &quotient));
+        const int64_t rest = dividend - quotient * divisor;
+        ((int64_t *)data)[i] = rest && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
+    }
+    return CNNRT_OK;
+}
+
+cnnrt_status lower_range(builder *b, const model_node *n, const term *in, term *out)
+{
+    (void)n;
+    const double last_exact_integer = 0x1p52;
+    double numbers[3];
+    for (int i = 0; i < 3; i++) {
+        if (term_elems(&in[i]) != 1 || in[i].kind != in->kind)
+            return invalid("its start, limit and delta must be single numbers of one type");
+        numbers[i] = in->kind == NUMBER_FLOAT ? in[i].floats[0] : (double)in[i].integers[0];
+    }
+    const double start = numbers[0], limit = numbers[1], delta = numbers[2];
+    if (delta == 0) return invalid("its delta is 0");
+    const double count = fmax(ceil((limit - start) / delta), 0);
+    if (!(fabs(start) + fabs(limit) <= last_exact_integer && count <= MAX_TENSOR_ELEMS))
+        return unsupported("the range from %g to %g by %g is too large", start, limit, delta);
+    void *data;
+    TRY(builder_constant(b, in->kind, &(shape){1, {(int64_t)count}}, out, &data));
+    for (int64_t i = 0; i < (int64_t)count; i++) {
+        if (in->kind == NUMBER_FLOAT)
+            ((float *)data)[i] = (float)(start + (double)i * delta);
+        else
+            ((int64_t *)data)[i] = (int64_t)(start + (double)i * delta);
     }
     return CNNRT_OK;
 }

@@ -3,15 +3,9 @@
 
 #include <math.h>
 
-static cnnrt_status emit_activation(builder *b, const term *x, activation act, term *out)
-{
-    const node n = {.op = OP_ELEMENTWISE, .input_count = 1, .params.elementwise = {EW_COPY, act}};
-    return builder_emit(b, n, x, &x->shape, out);
-}
-
 cnnrt_status lower_activation(builder *b, const model_node *n, const term *in, term *out)
 {
-    return emit_activation(b, in, n->attributes.activation, out);
+    return builder_activation(b, in, n->attributes.activation, out);
 }
 
 cnnrt_status lower_clip(builder *b, const model_node *n, const term *in, term *out)
@@ -25,7 +19,7 @@ cnnrt_status lower_clip(builder *b, const model_node *n, const term *in, term *o
             return invalid("its %s is %s, not one number", i ? "max" : "min", SHAPE_TEXT(bound->shape));
         bounds[i] = bound->floats[0];
     }
-    return emit_activation(b, in, (activation){ACT_CLIP, bounds[0], bounds[1]}, out);
+    return builder_activation(b, in, (activation){ACT_CLIP, bounds[0], bounds[1]}, out);
 }
 
 static cnnrt_status cast_to_float(builder *b, const term *x, term *out)
@@ -94,9 +88,7 @@ cnnrt_status lower_arithmetic(builder *b, const model_node *n, const term *in, t
     const elementwise_kind kind = n->attributes.arithmetic.kind;
     term operands[2] = {in[0], in[1]};
     if (kind == EW_POW) TRY(cast_to_float(b, &in[1], &operands[1]));
-    for (int i = 0; i < 2; i++)
-        if (operands[i].kind == NUMBER_INTEGER && !operands[i].data)
-            return unsupported("arithmetic on uint8 is not supported: Cast the input to float first");
+    for (int i = 0; i < 2; i++) TRY(check_arithmetic_operand(&operands[i]));
     if (operands[0].kind != operands[1].kind)
         return unsupported("it mixes integers and floating-point numbers");
     if (n->attributes.arithmetic.aligns_at_axis)
@@ -115,31 +107,39 @@ cnnrt_status lower_sum(builder *b, const model_node *n, const term *in, term *ou
     return CNNRT_OK;
 }
 
-cnnrt_status lower_batch_norm(builder *b, const model_node *n, const term *in, term *out)
+cnnrt_status lower_neg(builder *b, const model_node *n, const term *in, term *out)
 {
-    const term *x = &in[0], *gamma = &in[1], *beta = &in[2], *mean = &in[3], *variance = &in[4];
-    if (x->shape.rank < 2) return invalid("its input, %s, has no channel axis", SHAPE_TEXT(x->shape));
+    (void)n;
+    term operands[2] = {[1] = *in};
+    void *zero;
+    TRY(check_arithmetic_operand(in));
+    TRY(builder_constant(b, in->kind, &(shape){0}, &operands[0], &zero));
+    return builder_elementwise(b, EW_SUB, operands, 2, out);
+}
 
-    /* Old files may hold statistics for each element of a sample, not for each channel. */
-    shape s = shape_without_axes(&x->shape, 1U << AXIS_N);
-    const shape expected = gamma->shape.rank > 1 ? s : (shape){1, {s.dims[0]}};
-    for (int axis = expected.rank; axis < s.rank; axis++) s.dims[axis] = 1;
-    for (int i = 1; i < 5; i++)
-        if (!shape_equal(&in[i].shape, &expected))
-            return invalid("input %d is %s, but its first input, %s, needs %s", i, SHAPE_TEXT(in[i].shape),
-                           SHAPE_TEXT(x->shape), SHAPE_TEXT(expected));
+cnnrt_status lower_reciprocal(builder *b, const model_node *n, const term *in, term *out)
+{
+    (void)n;
+    return builder_with_scalar(b, 1, EW_DIV, in, out);
+}
 
-    term operands[3] = {*x};
-    void *scale, *shift;
-    TRY(builder_constant(b, NUMBER_FLOAT, &s, &operands[1], &scale));
-    TRY(builder_constant(b, NUMBER_FLOAT, &s, &operands[2], &shift));
-    for (int64_t i = 0, count = shape_elems(&s); i < count; i++) {
-        const double factor =
-            gamma->floats[i] / sqrt((double)variance->floats[i] + n->attributes.norm.epsilon);
-        ((float *)scale)[i] = (float)factor;
-        ((float *)shift)[i] = (float)(beta->floats[i] - mean->floats[i] * factor);
-    }
-    return builder_elementwise(b, EW_MUL_ADD, operands, 3, out);
+cnnrt_status lower_exp(builder *b, const model_node *n, const term *in, term *out)
+{
+    (void)n;
+    return builder_with_scalar(b, (float)M_E, EW_POW, in, out);
+}
+
+/* max(x, 0) + alpha (exp(min(x, 0)) - 1) */
+cnnrt_status lower_elu(builder *b, const model_node *n, const term *in, term *out)
+{
+    const float alpha = n->attributes.activation.alpha;
+    term above, below;
+    TRY(builder_activation(b, in, (activation){ACT_CLIP, 0, INFINITY}, &above));
+    TRY(builder_activation(b, in, (activation){ACT_CLIP, -INFINITY, 0}, &below));
+    TRY(lower_exp(b, n, &below, &below));
+    TRY(builder_with_scalar(b, alpha, EW_MUL, &below, &below));
+    TRY(builder_with_scalar(b, -alpha, EW_ADD, &below, &below));
+    return builder_elementwise(b, EW_ADD, (term[]){above, below}, 2, out);
 }
 
 cnnrt_status lower_identity(builder *b, const model_node *n, const term *in, term *out)

@@ -4,16 +4,16 @@
 
 #include <math.h>
 
-static const node *producer(const graph *g, const value_use *uses, int v)
-{
-    return v == NO_VALUE || uses[v].producer == NO_NODE ? NULL : &g->nodes[uses[v].producer];
-}
-
+/* A model that was exported in fp16 holds the number rounded. */
 static bool is_scalar(const graph *g, int v, float expected)
 {
-    const value *candidate = &g->values[v];
-    return candidate->constant && shape_elems(&candidate->shape) == 1 &&
-           fabsf(candidate->constant[0] - expected) <= 1e-6f * expected;
+    const float *number = scalar_of(g, v);
+    if (!number) return false;
+    uint16_t half;
+    float rounded;
+    elems_from_float(ELEM_F16, &expected, 1, &half);
+    elems_to_float(ELEM_F16, &half, 1, &rounded);
+    return *number == rounded || fabsf(*number - expected) <= 1e-6f * expected;
 }
 
 /* x, if v is `x kind scalar`. Otherwise NO_VALUE. */

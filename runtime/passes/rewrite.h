@@ -7,12 +7,25 @@
 
 /* uses describes the graph as the pass found it. */
 cnnrt_status pass_recognise_activations(graph *g, const value_use *uses);
+cnnrt_status pass_recognise_layer_norms(graph *g, const value_use *uses);
 cnnrt_status pass_fold_pads(graph *g, const value_use *uses);
 cnnrt_status pass_fold_affine(graph *g, const value_use *uses);
 cnnrt_status pass_fuse_epilogues(graph *g, const value_use *uses);
 cnnrt_status pass_unflatten_linear(graph *g, const value_use *uses);
 cnnrt_status pass_merge_siblings(graph *g, const value_use *uses);
 cnnrt_status pass_nest_concats(graph *g, const value_use *uses);
+
+/* The node that writes v. NULL for an input, a constant or NO_VALUE. */
+static inline const node *producer(const graph *g, const value_use *uses, int v)
+{
+    return v == NO_VALUE || uses[v].producer == NO_NODE ? NULL : &g->nodes[uses[v].producer];
+}
+
+/* NULL unless v is a constant of one number. */
+static inline const float *scalar_of(const graph *g, int v)
+{
+    return shape_elems(&g->values[v].shape) == 1 ? g->values[v].constant : NULL;
+}
 
 /* The node that writes v, if only one operand in the whole graph reads v. Otherwise NULL. */
 static inline node *sole_producer(const graph *g, const value_use *uses, int v)

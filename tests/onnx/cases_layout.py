@@ -110,6 +110,29 @@ def expand_and_copies(g):
     g.check("Cast", x, to=TensorProto.FLOAT)
 
 
+@cases.at(13)
+def blocks(g):
+    x = g.op("Conv", g.input(2, 3, 6, 12), g.weight(36, 3, 1, 1))
+    for size in [1, 2, 3]:
+        g.check("DepthToSpace", x, blocksize=size)
+        g.check("DepthToSpace", x, blocksize=size, mode="CRD")
+        g.check("SpaceToDepth", x, blocksize=size)
+    for repeats in [[1, 1, 1, 1], [1, 2, 1, 1], [2, 1, 3, 2]]:
+        g.check("Tile", x, repeats)
+    g.check("Add", x, g.op("Tile", g.weight(2, 3), [3, 4]))
+
+
+@cases.at(18)
+def integer_arithmetic(g):
+    x, numbers = g.input(1, low=0.5), [[7, -7, 6], [-2, 3, 1]]
+    results = [g.op(op_type, numbers, [1]) for op_type in ["ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin"]]
+    results += [g.op(op_type, numbers, [[3], [-2]]) for op_type in ["Mod", "Max", "Min"]]
+    results += [g.op("Neg", numbers), g.op("Range", 2, 9, 3), g.op("Range", 5, -1, -2), g.op("Range", 0.5, 2.0, 0.4)]
+    results.append(g.op("Concat", g.op("Range", 3, 1, 1), [4], axis=0))
+    for result in results:
+        g.check("Mul", x, g.op("Cast", result, to=TensorProto.FLOAT))
+
+
 @cases.at(15)
 def nothing_to_compute(g):
     g.check("Identity", g.input(2, 3))
@@ -156,6 +179,8 @@ def batch_written_into_the_graph(g):
     g.check("Resize", x, "", "", [1, 4, 3, 5], mode="linear")
     g.check("Add", x, g.input(4, 4, 1, 1, declared=["n", 4, 1, 1]))
     g.check("Mul", x, g.input(1, 4, 1, 1))
+    g.check("Tile", g.op("DepthToSpace", x, blocksize=2), [1, 2, 1, 3])
+    g.check("Max", x, g.op("ReduceL2", g.op("SpaceToDepth", x, blocksize=2), axes=[1]))
     parts = g.op("Transpose", g.op("Reshape", x, [2, 2, 4]), perm=[1, 0, 2])  # The batch moves to axis 1.
     g.check("Gather", g.op("Reshape", parts, [2, 1, 2, 2, 2]), 1)
 

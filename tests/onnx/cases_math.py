@@ -13,8 +13,10 @@ cases = Cases()
 def activations(g):
     x = g.input(2, 5, 3, 3, low=-4, high=4)
     plain = ["Relu", "LeakyRelu", "Sigmoid", "Tanh", "Erf", "HardSigmoid", "HardSwish", "Gelu"]
+    plain += ["Abs", "Neg", "Exp", "Elu"]
     forms = [(op_type, {}) for op_type in plain] + [
         ("LeakyRelu", {"alpha": 0.3}),
+        ("Elu", {"alpha": 0.3}),
         ("HardSigmoid", {"alpha": 1 / 6, "beta": 0.4}),
         ("Gelu", {"approximate": "tanh"}),
     ]
@@ -22,6 +24,7 @@ def activations(g):
         g.check(op_type, x, **attributes)
         g.check(op_type, g.op("Conv", x, g.weight(4, 5, 1, 1, low=-0.5, high=0.5)), **attributes)
     g.check("Sqrt", g.input(7, low=0))
+    g.check("Reciprocal", g.input(7, low=0.1))
     g.check("Relu", g.input(low=0.5))
 
 
@@ -56,6 +59,19 @@ def arithmetic(g):
     g.check("PRelu", signed, g.weight(1))
     g.check("Sum", signed)
     g.check("Sum", g.weight(4), g.weight(3, 1), signed, x)
+
+
+@cases.at(13)
+def max_and_min(g):
+    x = g.op("Conv", g.input(2, 3, 3, 4), g.weight(5, 3, 1, 1))
+    for op_type in ["Max", "Min"]:
+        g.check(op_type, x)
+        g.check(op_type, x, 0.1)
+        g.check(op_type, np.full([1] * 5, -0.1, np.float32), x)
+        g.check(op_type, x, g.weight(5, 1, 1))
+        g.check(op_type, g.input(3, 1), x, g.input(2, 5, 3, 4))
+        g.check(op_type, g.input(), g.input())
+        g.check("Add", x, g.op(op_type, g.weight(4), g.weight(3, 1)))
 
 
 @cases.at(6)
@@ -113,10 +129,10 @@ def matmul(g):
 @cases.at(13, 18)
 def reductions(g):
     x = g.input(2, 3, 4, 5, low=-0.5)
-    for op_type, keep in itertools.product(["ReduceMean", "ReduceMax"], [0, 1]):
+    for op_type, keep in itertools.product(["ReduceMean", "ReduceMax", "ReduceMin", "ReduceSum", "ReduceL2"], [0, 1]):
         g.check(op_type, x, keepdims=keep)
         for axes in [[-1, -2], [1], [0, 3], [1, 2]]:
-            if g.opset < 18:
+            if g.opset < 18 and op_type != "ReduceSum":
                 g.check(op_type, x, axes=axes, keepdims=keep)
             else:
                 g.check(op_type, x, axes, keepdims=keep)
@@ -144,6 +160,36 @@ def layer_norm(g):
     g.check("LayerNormalization", x, g.weight(3, 4, 6), g.weight(3, 4, 6), axis=1)
     g.check("LayerNormalization", x, g.input(4, 6), g.input(4, 6), axis=-2)
     g.output(g.op("LayerNormalization", x, g.weight(6), g.weight(6), outputs=3)[0])
+
+
+@cases.at(13)
+def norms_of_values_whose_squares_overflow_fp16(g):
+    x = g.input(2, 6, 4, 5, low=-2000, high=2000)
+    for axes, channels in [([-1], [5]), ([1], [6, 1, 1])]:
+        centred = g.op("Sub", x, g.op("ReduceMean", x, axes=axes))
+        variance = g.op("ReduceMean", g.op("Pow", centred, 2.0), axes=axes)
+        unit = g.op("Div", centred, g.op("Sqrt", g.op("Add", variance, 1e-6)))
+        g.check("Add", g.op("Mul", unit, g.weight(*channels)), g.weight(*channels))
+        g.check("Div", x, g.op("ReduceL2", x, axes=axes))
+    g.check("ReduceL2", g.feed(np.float32([[0, 0], [3, -4]])), axes=[1])
+
+
+@cases.at(13)
+def instance_norm(g):
+    x = g.op("Conv", g.input(2, 3, 4, 5), g.weight(6, 3, 1, 1))
+    g.check("InstanceNormalization", x, g.weight(6), g.weight(6))
+    groups = g.op("Reshape", x, [0, 2, -1])  # GroupNorm, as PyTorch exports it.
+    g.check("InstanceNormalization", groups, g.weight(2), g.weight(2), epsilon=0.5)
+
+
+@cases.at(13, 15)
+def standardised_weights(g):
+    x, w, gain, shift = g.input(2, 3, 4, 4), g.random(2, 5, 3), g.random(5), g.random(5)
+    form = {"training_mode": 1, "outputs": 3} if g.opset >= 14 else {"outputs": 5}
+    y = g.op("BatchNormalization", w, gain, shift, g.weight(5), g.weight(5), epsilon=0.1, **form)[0]
+    unit = (w - w.mean((0, 2), keepdims=True)) / np.sqrt(w.var((0, 2), keepdims=True) + 0.1)
+    matrix = (unit * gain[:, None] + shift[:, None]).reshape(10, 3)
+    g.check("Conv", x, g.op("Reshape", y, [10, 3, 1, 1]), expected=np.einsum("nchw,kc->nkhw", g.feeds[x], matrix))
 
 
 def batch_norm_of(g, x, *shape, **attributes):

@@ -49,6 +49,28 @@ static int gelu(sketch *s, int x)
     }
 }
 
+static int centre(sketch *s, int x, unsigned axes)
+{
+    const int mean = add_reduce(s, x, one_in(s, 12) ? REDUCE_MAX : REDUCE_MEAN, axes);
+    return one_in(s, 12) ? add_binary(s, EW_SUB, mean, x) : add_binary(s, EW_SUB, x, mean);
+}
+
+static int layer_norm_in_parts(sketch *s, int x)
+{
+    const unsigned axes = (unsigned)roll(s, 1, 7) << AXIS_C;
+    const int centred = centre(s, x, axes), again = one_in(s, 2) ? centred : centre(s, x, axes);
+    const int squares = one_in(s, 2) ? add_binary(s, EW_MUL, again, again)
+                                     : add_binary(s, EW_POW, again, add_scalar(s, one_in(s, 8) ? 0 : 2));
+    const int variance = add_reduce(s, squares, REDUCE_MEAN, one_in(s, 8) ? 7u << AXIS_C : axes);
+    const int sum = with_scalar(s, EW_ADD, variance, 0.5f);
+    x = add_binary(s, EW_DIV, centred, add_activation(s, sum, (activation){.kind = ACT_SQRT}));
+    for (int links = roll(s, 0, 3); links > 0; links--) {
+        const int constant = add_constant(s, SHAPE(shape_of(s, x).dims[AXIS_C], 1, 1), 0.5f, 1.5f);
+        x = either_order(s, one_in(s, 2) ? EW_MUL : EW_ADD, x, constant);
+    }
+    return x;
+}
+
 static int padded_conv(sketch *s, int x)
 {
     pad_params pad = {.kind = one_in(s, 6) ? PAD_EDGE : PAD_CONSTANT, .value = one_in(s, 6)};
@@ -181,9 +203,24 @@ static int stem(sketch *s, int x)
 
 int random_pattern(sketch *s, int x)
 {
-    static graph_move *const patterns[] = {
-        gate,           gelu,       padded_conv, affine_chain,       affine_chain, residual,  residual,
-        bottleneck,     classifier, classifier,  squeeze_and_excite, siblings,     inception, dense_block,
-        nested_concats, stem,       stem,        residual_in_concat};
+    static graph_move *const patterns[] = {gate,
+                                           gelu,
+                                           padded_conv,
+                                           affine_chain,
+                                           affine_chain,
+                                           residual,
+                                           residual,
+                                           bottleneck,
+                                           classifier,
+                                           classifier,
+                                           squeeze_and_excite,
+                                           siblings,
+                                           inception,
+                                           dense_block,
+                                           nested_concats,
+                                           stem,
+                                           stem,
+                                           residual_in_concat,
+                                           layer_norm_in_parts};
     return patterns[roll(s, 0, COUNT_OF(patterns) - 1)](s, x);
 }

@@ -65,6 +65,25 @@ static void test_another_constant_is_no_gelu(void **state)
     rewritten(s, add_gelu(s, MAP, 1.42f), 4); /* Only the Erf joins its Div. */
 }
 
+static void test_gelu_of_an_fp16_export_is_one_node(void **state)
+{
+    sketch *s = *state;
+    rewritten(s, add_gelu(s, MAP, 1.4140625f), 1);
+}
+
+static void test_a_layer_norm_in_parts_is_one_node(void **state)
+{
+    sketch *s = *state;
+    const int centred = add_binary(s, EW_SUB, MAP, add_reduce(s, MAP, REDUCE_MEAN, 1u << AXIS_C));
+    const int squares = add_binary(s, EW_POW, centred, add_scalar(s, 2));
+    const int sum =
+        add_binary(s, EW_ADD, add_reduce(s, squares, REDUCE_MEAN, 1u << AXIS_C), add_scalar(s, 0.25f));
+    const int unit = add_binary(s, EW_DIV, centred, add_activation(s, sum, (activation){.kind = ACT_SQRT}));
+    const int scaled = add_binary(s, EW_MUL, add_constant(s, SHAPE(16, 1, 1), 0, 1), unit);
+    const node *n = rewritten(s, add_binary(s, EW_ADD, scaled, add_constant(s, SHAPE(16, 1, 1), 0, 1)), 1);
+    assert_true(node_computes(n, OP_LAYER_NORM) && n->params.across.epsilon == 0.25f);
+}
+
 static void test_only_pads_of_zeros_fold(void **state)
 {
     sketch *s = *state;
@@ -151,6 +170,8 @@ int main(void)
         graph_test(test_gates_become_activations),
         graph_test(test_gelu_joins_a_linear),
         graph_test(test_another_constant_is_no_gelu),
+        graph_test(test_gelu_of_an_fp16_export_is_one_node),
+        graph_test(test_a_layer_norm_in_parts_is_one_node),
         graph_test(test_only_pads_of_zeros_fold),
         graph_test(test_affine_chains_fold),
         graph_test(test_a_value_that_is_also_an_output_stays),

@@ -1,5 +1,4 @@
-/* The operators that sum across axes: products, reductions and normalisations. */
-#include "runtime/model/batch.h"
+/* Gemm and MatMul. A product with a constant matrix becomes a linear layer. */
 #include "runtime/model/operators.h"
 
 static bool is_linear(const term *x, const term *weight)
@@ -41,10 +40,7 @@ cnnrt_status lower_matmul(builder *b, const model_node *n, const term *in, term 
 
 static cnnrt_status multiply_by(builder *b, float factor, term *x)
 {
-    if (factor == 1) return CNNRT_OK;
-    term operands[2] = {*x};
-    TRY(builder_scalar(b, factor, &operands[1]));
-    return builder_elementwise(b, EW_MUL, operands, 2, x);
+    return factor == 1 ? CNNRT_OK : builder_with_scalar(b, factor, EW_MUL, x, x);
 }
 
 /* Takes over the addend, and leaves it absent, if it is the same constant for every row. */
@@ -97,59 +93,4 @@ cnnrt_status lower_gemm(builder *b, const model_node *n, const term *in, term *o
     }
     return term_is_present(&addend) ? builder_elementwise(b, EW_ADD, (term[]){*out, addend}, 2, out)
                                     : CNNRT_OK;
-}
-
-static cnnrt_status emit_reduce(builder *b, const term *x, reduce_kind kind, unsigned axes, term *out)
-{
-    TRY(batch_keep_apart(x, axes));
-    shape s = x->shape;
-    for (int axis = 0; axis < s.rank; axis++)
-        if (axes >> axis & 1) s.dims[axis] = 1;
-    if (shape_equal(&s, &x->shape)) return builder_reshape(b, x, &s, out);
-    const node n = {.op = OP_REDUCE, .input_count = 1, .params.across = {.axes = axes, .kind = kind}};
-    return builder_emit(b, n, x, &s, out);
-}
-
-cnnrt_status lower_reduce(builder *b, const model_node *n, const term *in, term *out)
-{
-    const int rank = in->shape.rank;
-    axis_list axes;
-    TRY(axis_list_resolve(&in[1], rank, n->attributes.reduce.no_axes_means_none ? 0 : rank, &axes));
-    TRY(emit_reduce(b, in, n->attributes.reduce.kind, axes.bits, out));
-    const shape s = shape_without_axes(&out->shape, n->attributes.reduce.keeps_axes ? 0 : axes.bits);
-    return builder_reshape(b, out, &s, out);
-}
-
-cnnrt_status lower_global_pool(builder *b, const model_node *n, const term *in, term *out)
-{
-    if (in->shape.rank < 3) return invalid("its input, %s, has no spatial axis", SHAPE_TEXT(in->shape));
-    return emit_reduce(b, in, n->attributes.reduce.kind, axes_from(AXIS_H, in->shape.rank), out);
-}
-
-cnnrt_status lower_softmax(builder *b, const model_node *n, const term *in, term *out)
-{
-    int axis;
-    TRY(axis_resolve(n->attributes.softmax.axis, in->shape.rank, &axis));
-    const unsigned axes =
-        n->attributes.softmax.through_last_axis ? axes_from(axis, in->shape.rank) : 1U << axis;
-    TRY(batch_keep_apart(in, axes));
-    const node softmax = {.op = OP_SOFTMAX, .input_count = 1, .params.across.axes = axes};
-    return builder_emit(b, softmax, in, &in->shape, out);
-}
-
-cnnrt_status lower_layer_norm(builder *b, const model_node *n, const term *in, term *out)
-{
-    int axis;
-    TRY(axis_resolve(n->attributes.norm.axis, in->shape.rank, &axis));
-    const across_params params = {.axes = axes_from(axis, in->shape.rank),
-                                  .epsilon = n->attributes.norm.epsilon};
-    TRY(batch_keep_apart(in, params.axes));
-    term operands[3] = {in[0], in[1], in[2]};
-    if (!term_is_present(&in[2])) TRY(builder_scalar(b, 0, &operands[2]));
-    for (int i = 1; i < 3; i++)
-        if (!shape_broadcasts_to(&operands[i].shape, &in->shape))
-            return invalid("its %s, %s, does not broadcast to its input, %s", i == 1 ? "scale" : "bias",
-                           SHAPE_TEXT(operands[i].shape), SHAPE_TEXT(in->shape));
-    const node norm = {.op = OP_LAYER_NORM, .input_count = 3, .params.across = params};
-    return builder_emit(b, norm, operands, &in->shape, out);
 }

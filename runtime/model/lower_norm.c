@@ -1,0 +1,91 @@
+/* Softmax and the normalisations. */
+#include "runtime/model/batch.h"
+#include "runtime/model/operators.h"
+
+#include <math.h>
+
+cnnrt_status lower_softmax(builder *b, const model_node *n, const term *in, term *out)
+{
+    int axis;
+    TRY(axis_resolve(n->attributes.softmax.axis, in->shape.rank, &axis));
+    const unsigned axes =
+        n->attributes.softmax.through_last_axis ? axes_from(axis, in->shape.rank) : 1U << axis;
+    TRY(batch_keep_apart(in, axes));
+    const node softmax = {.op = OP_SOFTMAX, .input_count = 1, .params.across.axes = axes};
+    return builder_emit(b, softmax, in, &in->shape, out);
+}
+
+cnnrt_status lower_layer_norm(builder *b, const model_node *n, const term *in, term *out)
+{
+    int axis;
+    TRY(axis_resolve(n->attributes.norm.axis, in->shape.rank, &axis));
+    const across_params params = {.axes = axes_from(axis, in->shape.rank),
+                                  .epsilon = n->attributes.norm.epsilon};
+    TRY(batch_keep_apart(in, params.axes));
+    term operands[3] = {in[0], in[1], in[2]};
+    if (!term_is_present(&in[2])) TRY(builder_scalar(b, 0, &operands[2]));
+    for (int i = 1; i < 3; i++)
+        if (!shape_broadcasts_to(&operands[i].shape, &in->shape))
+            return invalid("its %s, %s, does not broadcast to its input, %s", i == 1 ? "scale" : "bias",
+                           SHAPE_TEXT(operands[i].shape), SHAPE_TEXT(in->shape));
+    const node norm = {.op = OP_LAYER_NORM, .input_count = 3, .params.across = params};
+    return builder_emit(b, norm, operands, &in->shape, out);
+}
+
+cnnrt_status lower_batch_norm(builder *b, const model_node *n, const term *in, term *out)
+{
+    const term *x = &in[0], *gamma = &in[1], *beta = &in[2], *mean = &in[3], *variance = &in[4];
+    if (x->shape.rank < 2) return invalid("its input, %s, has no channel axis", SHAPE_TEXT(x->shape));
+
+    /* Old files may hold statistics for each element of a sample, not for each channel. */
+    shape s = shape_without_axes(&x->shape, 1U << AXIS_N);
+    const shape expected = gamma->shape.rank > 1 ? s : (shape){1, {s.dims[0]}};
+    for (int axis = expected.rank; axis < s.rank; axis++) s.dims[axis] = 1;
+    for (int i = 1; i < 5; i++)
+        if (!shape_equal(&in[i].shape, &expected))
+            return invalid("input %d is %s, but its first input, %s, needs %s", i, SHAPE_TEXT(in[i].shape),
+                           SHAPE_TEXT(x->shape), SHAPE_TEXT(expected));
+
+    term operands[3] = {*x};
+    void *scale, *shift;
+    TRY(builder_constant(b, NUMBER_FLOAT, &s, &operands[1], &scale));
+    TRY(builder_constant(b, NUMBER_FLOAT, &s, &operands[2], &shift));
+    for (int64_t i = 0, count = shape_elems(&s); i < count; i++) {
+        const double factor =
+            gamma->floats[i] / sqrt((double)variance->floats[i] + n->attributes.norm.epsilon);
+        ((float *)scale)[i] = (float)factor;
+        ((float *)shift)[i] = (float)(beta->floats[i] - mean->floats[i] * factor);
+    }
+    return builder_elementwise(b, EW_MUL_ADD, operands, 3, out);
+}
+
+/* Gives mean 0 and variance 1 across these axes, then a scale and a bias for each channel. */
+static cnnrt_status normalise_channels(builder *b, const model_node *n, const term *in, unsigned axes,
+                                       term *out)
+{
+    if (in->shape.rank < 3) return invalid("its input, %s, has no spatial axis", SHAPE_TEXT(in->shape));
+    TRY(batch_keep_apart(in, axes));
+    const int64_t channels = in->shape.dims[AXIS_C];
+    const shape broadcast = {in->shape.rank - 1, {channels, 1, 1, 1, 1, 1, 1}};
+    term operands[3] = {in[0]};
+    for (int i = 1; i < 3; i++) {
+        if (!shape_equal(&in[i].shape, &(shape){1, {channels}}))
+            return invalid("its %s is %s, but its input is %s", i == 1 ? "scale" : "bias",
+                           SHAPE_TEXT(in[i].shape), SHAPE_TEXT(in->shape));
+        TRY(builder_reshape(b, &in[i], &broadcast, &operands[i]));
+    }
+    const across_params params = {.axes = axes, .epsilon = n->attributes.norm.epsilon};
+    const node norm = {.op = OP_LAYER_NORM, .input_count = 3, .params.across = params};
+    return builder_emit(b, norm, operands, &in->shape, out);
+}
+
+cnnrt_status lower_instance_norm(builder *b, const model_node *n, const term *in, term *out)
+{
+    return normalise_channels(b, n, in, axes_from(AXIS_H, in->shape.rank), out);
+}
+
+/* BatchNormalization in training mode, which is how NFNet and BiT standardise their weights. */
+cnnrt_status lower_standardise(builder *b, const model_node *n, const term *in, term *out)
+{
+    return normalise_channels(b, n, in, axes_from(AXIS_N, in->shape.rank) & ~(1U << AXIS_C), out);
+}
