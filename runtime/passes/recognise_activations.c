@@ -1,5 +1,6 @@
-/* x * Sigmoid(x) becomes SiLU, x * HardSigmoid(x) becomes HardSwish, and x * 0.5 * (1 + Erf(x / sqrt 2)),
- * in any order of its factors, becomes Gelu. The parts stay if something else reads them. */
+/* x * Sigmoid(x) becomes SiLU, Clip(x + 3, 0, 6) / 6 becomes HardSigmoid, x * HardSigmoid(x) becomes
+ * HardSwish, and x * 0.5 * (1 + Erf(x / sqrt 2)) becomes Gelu, each in any order of its factors. The parts
+ * stay if something else reads them. */
 #include "runtime/passes/rewrite.h"
 
 #include <math.h>
@@ -56,9 +57,31 @@ static void become_activation(const graph *g, node *n, int x, activation act)
     n->input_count = 1;
 }
 
+/* x, if v is Clip(x + 3, 0, 6). Otherwise NO_VALUE. */
+static int ramp_operand(const graph *g, const value_use *uses, int v)
+{
+    const node *clip = producer(g, uses, v);
+    if (lone_activation(clip) != ACT_CLIP) return NO_VALUE;
+    const activation bounds = clip->params.elementwise.activation;
+    return bounds.alpha == 0 && bounds.beta == 6 ? operand_beside(g, uses, clip->inputs[0], EW_ADD, 3)
+                                                 : NO_VALUE;
+}
+
+static void recognise_ramp(const graph *g, const value_use *uses, node *n)
+{
+    int whole = operand_beside(g, uses, n->output, EW_DIV, 6);
+    if (whole == NO_VALUE) whole = operand_beside(g, uses, n->output, EW_MUL, 1.0f / 6);
+    become_activation(g, n, ramp_operand(g, uses, whole), (activation){ACT_HARD_SIGMOID, 1.0f / 6, 0.5f});
+    const node *product = producer(g, uses, whole);
+    for (int side = 0; side < 2 && is_plain(product, EW_MUL); side++)
+        if (ramp_operand(g, uses, product->inputs[side]) == product->inputs[!side])
+            become_activation(g, n, product->inputs[!side], (activation){ACT_HARD_SWISH, 1.0f / 6, 0.5f});
+}
+
 cnnrt_status pass_recognise_activations(graph *g, const value_use *uses)
 {
     for (node *n = g->nodes; n != g->nodes + g->node_count; n++) {
+        recognise_ramp(g, uses, n);
         for (int side = 0; side < 2 && is_plain(n, EW_MUL); side++) {
             const int a = n->inputs[side], b = n->inputs[!side];
             const node *gate = producer(g, uses, a);

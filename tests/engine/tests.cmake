@@ -1,6 +1,6 @@
 # The models and the checks that the programs in this folder share.
 file(GLOB engine_tester_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
-list(FILTER engine_tester_sources EXCLUDE REGEX "/test_[^/]*$")
+list(FILTER engine_tester_sources EXCLUDE REGEX "/(test|bench)_[^/]*$")
 add_library(engine_tester OBJECT ${engine_tester_sources})
 target_link_libraries(engine_tester PUBLIC test_support)
 foreach(counted malloc calloc aligned_alloc realloc free cudaMalloc cudaFree) # By allocations.c.
@@ -10,3 +10,6 @@ endforeach()
 target_link_libraries(test_engine PRIVATE engine_tester)
 target_link_libraries(test_gpu_engine PRIVATE engine_tester)
 set_tests_properties(test_gpu_engine PROPERTIES RUN_SERIAL ON) # It watches the whole GPU's free memory.
+
+add_executable(bench_load ${CMAKE_CURRENT_LIST_DIR}/bench_load.c ${CMAKE_CURRENT_LIST_DIR}/onnx_writer.c)
+target_link_libraries(bench_load PRIVATE test_support)

@@ -49,6 +49,17 @@ static int gelu(sketch *s, int x)
     }
 }
 
+static int hard_swish_in_parts(sketch *s, int x)
+{
+    const activation bounds = {ACT_CLIP, one_in(s, 12), one_in(s, 12) ? 3 : 6};
+    int y = add_activation(s, with_scalar(s, EW_ADD, x, 3), bounds);
+    if (one_in(s, 8)) x = random_partner(s, shape_of(s, x));
+    const int gated_at = roll(s, 0, 2);
+    if (gated_at == 0) y = either_order(s, EW_MUL, x, y);
+    y = one_in(s, 2) ? with_scalar(s, EW_DIV, y, 6) : with_scalar(s, EW_MUL, y, 1.0f / 6);
+    return gated_at == 1 ? either_order(s, EW_MUL, x, y) : y;
+}
+
 static int centre(sketch *s, int x, unsigned axes)
 {
     const int mean = add_reduce(s, x, one_in(s, 12) ? REDUCE_MAX : REDUCE_MEAN, axes);
@@ -221,6 +232,7 @@ int random_pattern(sketch *s, int x)
                                            stem,
                                            stem,
                                            residual_in_concat,
-                                           layer_norm_in_parts};
+                                           layer_norm_in_parts,
+                                           hard_swish_in_parts};
     return patterns[roll(s, 0, COUNT_OF(patterns) - 1)](s, x);
 }

@@ -44,6 +44,22 @@ static void test_gates_become_activations(void **state)
     assert_true(n[1].params.elementwise.activation.alpha == 0.2f);
 }
 
+static int add_ramp(sketch *s, int x)
+{
+    return add_activation(s, add_binary(s, EW_ADD, x, add_scalar(s, 3)), (activation){ACT_CLIP, 0, 6});
+}
+
+static void test_hard_swish_in_parts_joins_a_convolution(void **state)
+{
+    sketch *s = *state;
+    int x = add_conv(s, MAP, 8, 3, 1);
+    x = add_binary(s, EW_MUL, x, add_binary(s, EW_MUL, add_ramp(s, x), add_scalar(s, 1.0f / 6)));
+    x = add_conv(s, x, 8, 3, 1);
+    const node *n =
+        rewritten(s, add_binary(s, EW_DIV, add_binary(s, EW_MUL, x, add_ramp(s, x)), add_scalar(s, 6)), 2);
+    for (int i = 0; i < 2; i++) assert_int_equal(n[i].params.conv.activation.kind, ACT_HARD_SWISH);
+}
+
 static int add_gelu(sketch *s, int x, float divisor)
 {
     const int erf =
@@ -168,6 +184,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         graph_test(test_gates_become_activations),
+        graph_test(test_hard_swish_in_parts_joins_a_convolution),
         graph_test(test_gelu_joins_a_linear),
         graph_test(test_another_constant_is_no_gelu),
         graph_test(test_gelu_of_an_fp16_export_is_one_node),
