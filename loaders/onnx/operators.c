@@ -121,6 +121,12 @@ static void read_gemm(node_reader *r)
     attributes(r)->gemm.transpose_b = attribute_int(r, "transB", 0);
 }
 
+static void read_group_norm(node_reader *r)
+{
+    attributes(r)->norm.groups = attribute_int(r, "num_groups", 0);
+    read_epsilon(r);
+}
+
 static void read_layer_norm(node_reader *r)
 {
     attributes(r)->norm.axis = attribute_int(r, "axis", -1);
@@ -290,6 +296,7 @@ static const onnx_operator operators[] = {
     {"Gemm", MODEL_GEMM, .read = read_gemm},
     {"GlobalAveragePool", MODEL_GLOBAL_POOL, NULL, {.reduce.kind = REDUCTION_MEAN}},
     {"GlobalMaxPool", MODEL_GLOBAL_POOL, NULL, {.reduce.kind = REDUCTION_MAX}},
+    {"GroupNormalization", MODEL_GROUP_NORM, .read = read_group_norm},
     {"HardSigmoid", MODEL_ACTIVATION, read_alpha_beta, {.activation = {ACT_HARD_SIGMOID, 0.2F, 0.5F}}},
     {"HardSwish", MODEL_ACTIVATION, NULL, {.activation = {ACT_HARD_SWISH, 1.0F / 6, 0.5F}}},
     {"Identity", MODEL_IDENTITY, .read = NULL},
@@ -328,6 +335,7 @@ static const onnx_operator operators[] = {
     {"Squeeze", MODEL_SQUEEZE, .read = read_axes},
     {"Sub", MODEL_ARITHMETIC, read_arithmetic, {.arithmetic.kind = EW_SUB}},
     {"Sum", MODEL_SUM, .read = NULL},
+    {"Swish", MODEL_SWISH, read_alpha_beta, {.activation.alpha = 1}},
     {"Tanh", MODEL_ACTIVATION, NULL, {.activation.kind = ACT_TANH}},
     {"Tile", MODEL_TILE, .read = NULL},
     {"Transpose", MODEL_TRANSPOSE, .read = read_transpose},

@@ -56,6 +56,7 @@ typedef enum model_op {
     MODEL_GATHER,
     MODEL_GEMM,
     MODEL_GLOBAL_POOL,
+    MODEL_GROUP_NORM,
     MODEL_IDENTITY,
     MODEL_INSTANCE_NORM,
     MODEL_LAYER_NORM,
@@ -78,6 +79,7 @@ typedef enum model_op {
     MODEL_SQUEEZE,
     MODEL_STANDARDISE,
     MODEL_SUM,
+    MODEL_SWISH,
     MODEL_TILE,
     MODEL_TRANSPOSE,
     MODEL_UNSQUEEZE,
@@ -150,7 +152,8 @@ typedef union model_attributes {
     } gemm;
     struct {
         float epsilon;
-        int64_t axis; /* Layer normalisation. */
+        int64_t axis;   /* Layer normalisation. */
+        int64_t groups; /* Group normalisation. */
     } norm;
     struct {
         reduction kind;

@@ -142,6 +142,17 @@ cnnrt_status lower_elu(builder *b, const model_node *n, const term *in, term *ou
     return builder_elementwise(b, EW_ADD, (term[]){above, below}, 2, out);
 }
 
+/* x sigmoid(alpha x) */
+cnnrt_status lower_swish(builder *b, const model_node *n, const term *in, term *out)
+{
+    const float alpha = n->attributes.activation.alpha;
+    if (alpha == 1) return builder_activation(b, in, (activation){.kind = ACT_SILU}, out);
+    term gate;
+    TRY(builder_with_scalar(b, alpha, EW_MUL, in, &gate));
+    TRY(builder_activation(b, &gate, (activation){.kind = ACT_SIGMOID}, &gate));
+    return builder_elementwise(b, EW_MUL, (term[]){*in, gate}, 2, out);
+}
+
 cnnrt_status lower_identity(builder *b, const model_node *n, const term *in, term *out)
 {
     (void)b, (void)n;

@@ -84,6 +84,31 @@ cnnrt_status lower_instance_norm(builder *b, const model_node *n, const term *in
     return normalise_channels(b, n, in, axes_from(AXIS_H, in->shape.rank), out);
 }
 
+/* The scale and the bias are for each channel, or below opset 21 for each group. */
+cnnrt_status lower_group_norm(builder *b, const model_node *n, const term *in, term *out)
+{
+    if (in->shape.rank < 2) return invalid("its input, %s, has no channel axis", SHAPE_TEXT(in->shape));
+    TRY(batch_keep_apart(in, axes_from(AXIS_C, in->shape.rank)));
+    const int64_t channels = in->shape.dims[AXIS_C], groups = n->attributes.norm.groups;
+    if (groups < 1 || groups > channels || channels % groups != 0)
+        return invalid("%" PRId64 " groups do not divide %" PRId64 " channels", groups, channels);
+    const shape pixels = shape_without_axes(&in->shape, 1U << AXIS_N | 1U << AXIS_C);
+    const shape grouped = {4, {in->shape.dims[AXIS_N], groups, channels / groups, shape_elems(&pixels)}};
+    term operands[3];
+    TRY(builder_reshape(b, in, &grouped, &operands[0]));
+    for (int i = 1; i < 3; i++) {
+        const int64_t count = term_elems(&in[i]);
+        if (in[i].shape.rank != 1 || (count != channels && count != groups))
+            return invalid("its %s is %s, but it has %" PRId64 " channels in %" PRId64 " groups",
+                           i == 1 ? "scale" : "bias", SHAPE_TEXT(in[i].shape), channels, groups);
+        TRY(builder_reshape(b, &in[i], &(shape){3, {groups, count / groups, 1}}, &operands[i]));
+    }
+    const across_params params = {.axes = axes_from(2, grouped.rank), .epsilon = n->attributes.norm.epsilon};
+    const node norm = {.op = OP_LAYER_NORM, .input_count = 3, .params.across = params};
+    TRY(builder_emit(b, norm, operands, &grouped, out));
+    return builder_reshape(b, out, &in->shape, out);
+}
+
 /* BatchNormalization in training mode, which is how NFNet and BiT standardise their weights. */
 cnnrt_status lower_standardise(builder *b, const model_node *n, const term *in, term *out)
 {

@@ -47,11 +47,12 @@ static cnnrt_status multiply_by(builder *b, float factor, term *x)
 static cnnrt_status emit_linear(builder *b, const model_node *n, const term *x, const term *weight,
                                 term *addend, const shape *s, term *out)
 {
-    const shape columns = {1, {s->dims[1]}};
+    const shape columns = {1, {s->dims[s->rank - 1]}};
+    const shape row = shape_with_rank(&columns, s->rank);
     node linear = {
         .kind = NODE_LINEAR, .input_count = 2, .filter_is_transposed = !n->attributes.gemm.transpose_b};
     term operands[CONV_SCALE + 1] = {[CONV_INPUT] = *x, [CONV_FILTER] = *weight};
-    if (addend->data && (addend->shape.rank < 2 || addend->shape.dims[0] == 1)) {
+    if (addend->data && shape_broadcasts_to(&addend->shape, &row)) {
         TRY(builder_reshape(b, addend, &(shape){1, {term_elems(addend)}}, addend));
         TRY(builder_expand(b, addend, &columns, &operands[CONV_BIAS]));
         *addend = (term){0};
@@ -65,32 +66,44 @@ static cnnrt_status emit_linear(builder *b, const model_node *n, const term *x, 
     return builder_emit(b, linear, operands, s, out);
 }
 
+static cnnrt_status transpose_matrices(builder *b, const term *x, term *out)
+{
+    int permutation[MAX_RANK];
+    const int last = x->shape.rank - 1;
+    for (int axis = 0; axis <= last; axis++) permutation[axis] = axis < last - 1 ? axis : 2 * last - 1 - axis;
+    return builder_transpose(b, x, permutation, out);
+}
+
+/* Since opset 29, A may have any rank. */
 cnnrt_status lower_gemm(builder *b, const model_node *n, const term *in, term *out)
 {
-    static const int swapped[2] = {1, 0};
-    if (in[0].shape.rank != 2 || in[1].shape.rank != 2)
-        return invalid("A and B must be matrices, but are %s and %s", SHAPE_TEXT(in[0].shape),
-                       SHAPE_TEXT(in[1].shape));
-    const bool transpose_b = n->attributes.gemm.transpose_b;
+    if (in[0].shape.rank == 0 || in[1].shape.rank != 2)
+        return invalid("A must have an axis and B must be a matrix, but they are %s and %s",
+                       SHAPE_TEXT(in[0].shape), SHAPE_TEXT(in[1].shape));
+    const bool is_row = in[0].shape.rank == 1, transpose_b = n->attributes.gemm.transpose_b;
     term operands[2] = {in[0], in[1]}, addend = n->attributes.gemm.beta != 0 ? in[2] : (term){0};
-    if (n->attributes.gemm.transpose_a) TRY(builder_transpose(b, &in[0], swapped, &operands[0]));
+    if (is_row)
+        TRY(builder_reshape(b, &in[0], &(shape){2, {1, in[0].shape.dims[0]}}, &operands[0]));
+    else if (n->attributes.gemm.transpose_a)
+        TRY(transpose_matrices(b, &in[0], &operands[0]));
     const shape right = {2, {in[1].shape.dims[transpose_b], in[1].shape.dims[!transpose_b]}};
     shape s;
     TRY(product_shape(&operands[0].shape, &right, &s));
+    const shape result = shape_without_axes(&s, is_row);
     if (term_is_present(&addend)) {
-        if (!shape_broadcasts_to(&addend.shape, &s))
+        if (!shape_broadcasts_to(&addend.shape, &result))
             return invalid("C, %s, does not broadcast to the product, %s", SHAPE_TEXT(addend.shape),
-                           SHAPE_TEXT(s));
+                           SHAPE_TEXT(result));
         TRY(multiply_by(b, n->attributes.gemm.beta, &addend));
     }
 
     if (is_linear(&operands[0], &operands[1])) {
         TRY(emit_linear(b, n, &operands[0], &operands[1], &addend, &s, out));
     } else {
-        if (transpose_b) TRY(builder_transpose(b, &in[1], swapped, &operands[1]));
+        if (transpose_b) TRY(transpose_matrices(b, &in[1], &operands[1]));
         TRY(builder_emit(b, (node){.op = OP_MATMUL, .input_count = 2}, operands, &s, out));
         TRY(multiply_by(b, n->attributes.gemm.alpha, out));
     }
-    return term_is_present(&addend) ? builder_elementwise(b, EW_ADD, (term[]){*out, addend}, 2, out)
-                                    : CNNRT_OK;
+    if (term_is_present(&addend)) TRY(builder_elementwise(b, EW_ADD, (term[]){*out, addend}, 2, out));
+    return builder_reshape(b, out, &result, out);
 }

@@ -14,13 +14,14 @@ cnnrt_status operator_lower(builder *b, const model_node *n, const term *in, ter
 lowering lower_conv, lower_conv_transpose, lower_pool, lower_lrn;
 /* lower_elementwise.c */
 lowering lower_activation, lower_clip, lower_arithmetic, lower_sum, lower_neg, lower_reciprocal, lower_exp;
-lowering lower_elu, lower_identity, lower_dropout, lower_cast, lower_cast_like;
+lowering lower_elu, lower_swish, lower_identity, lower_dropout, lower_cast, lower_cast_like;
 /* lower_product.c */
 lowering lower_gemm, lower_matmul;
 /* lower_reduce.c */
 lowering lower_reduce, lower_global_pool, lower_extreme;
 /* lower_norm.c */
-lowering lower_softmax, lower_batch_norm, lower_layer_norm, lower_instance_norm, lower_standardise;
+lowering lower_softmax, lower_batch_norm, lower_layer_norm, lower_instance_norm, lower_group_norm;
+lowering lower_standardise;
 /* lower_blocks.c */
 lowering lower_depth_to_space, lower_space_to_depth, lower_tile;
 /* lower_shape.c */

@@ -28,6 +28,14 @@ def activations(g):
     g.check("Relu", g.input(low=0.5))
 
 
+@cases.at(24)
+def swish(g):
+    x = g.input(2, 5, 3, low=-4, high=4)
+    values = g.feeds[x]
+    g.check("Swish", x, expected=values / (1 + np.exp(-values)))
+    g.check("Swish", x, alpha=1.7, expected=values / (1 + np.exp(-1.7 * values)))
+
+
 @cases.at(9, 13)
 def clip(g):
     x = g.input(3, 7)
@@ -113,6 +121,17 @@ def gemm(g):
     g.check("Gemm", a, g.weight(7, 5), g.weight(5), beta=0.0)
 
 
+@cases.at(29)
+def gemm_of_any_rank(g):
+    w, c = g.random(7, 5), g.random(5)
+    for shape, flip in itertools.product([(7,), (2, 7, 7), (2, 1, 7, 7)], [0, 1]):
+        a, rows = g.input(*shape), g.random(*shape[-2:-1], 1)
+        product = (g.feeds[a].swapaxes(-1, -2) if flip and len(shape) > 1 else g.feeds[a]) @ w
+        g.check("Gemm", a, w, c, transA=flip, expected=product + c)
+        g.check("Gemm", a, g.feed(w.T), rows, transA=flip, transB=1, alpha=0.5, expected=product / 2 + rows)
+        g.check("Gemm", a, w.T, rows, transA=flip, transB=1, beta=2.0, expected=product + 2 * rows)
+
+
 @cases.at(13)
 def matmul(g):
     pairs = [
@@ -180,6 +199,17 @@ def instance_norm(g):
     g.check("InstanceNormalization", x, g.weight(6), g.weight(6))
     groups = g.op("Reshape", x, [0, 2, -1])  # GroupNorm, as PyTorch exports it.
     g.check("InstanceNormalization", groups, g.weight(2), g.weight(2), epsilon=0.5)
+
+
+@cases.at(18, 21)
+def group_norm(g):
+    for shape, groups in [((2, 6, 4, 5), 2), ((2, 6, 4, 5), 6), ((2, 6, 7), 1), ((3, 12), 3)]:
+        x, count = g.input(*shape), groups if g.opset < 21 else shape[1]
+        scale, bias = g.random(count, 1), g.random(count, 1)
+        parts = g.feeds[x].reshape(shape[0], groups, -1)
+        unit = (parts - parts.mean(2, keepdims=True)) / np.sqrt(parts.var(2, keepdims=True) + 0.1)
+        expected = (unit.reshape(shape[0], count, -1) * scale + bias).reshape(shape)
+        g.check("GroupNormalization", x, scale[:, 0], bias[:, 0], num_groups=groups, epsilon=0.1, expected=expected)
 
 
 @cases.at(13, 15)
