@@ -14,8 +14,11 @@
     X(Matmul)                                                                                                \
     X(MatmulAlgoGetHeuristic)                                                                                \
     X(MatmulDescInit_internal)                                                                               \
-    X(MatmulDescSetAttribute) X(MatmulPreferenceInit_internal) X(MatmulPreferenceSetAttribute)               \
-        X(MatrixLayoutInit_internal) X(MatrixLayoutSetAttribute)
+    X(MatmulDescSetAttribute)                                                                                \
+    X(MatmulPreferenceInit_internal)                                                                         \
+    X(MatmulPreferenceSetAttribute)                                                                          \
+    X(MatrixLayoutInit_internal)                                                                             \
+    X(MatrixLayoutSetAttribute)
 
 enum { MAX_DEVICES = 64 };
 
