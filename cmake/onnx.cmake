@@ -19,7 +19,9 @@ add_custom_command(
     VERBATIM)
 
 target_sources(cnnrt_static PRIVATE ${onnx_generated}/onnx.pb-c.c ${onnx_generated}/onnx.pb-c.h)
-target_include_directories(cnnrt_static SYSTEM PRIVATE ${onnx_generated} ${CNNRT_PROTOBUF_C_INCLUDE_DIR})
+# For C alone: the build folder's path in nvcc's command would keep ccache from sharing objects between checkouts.
+target_include_directories(cnnrt_static SYSTEM PRIVATE
+    "$<$<COMPILE_LANGUAGE:C>:${onnx_generated};${CNNRT_PROTOBUF_C_INCLUDE_DIR}>")
 target_link_libraries(cnnrt_static PUBLIC ${CNNRT_PROTOBUF_C_LIBRARY})
 # Debian compiles the archive for executables. It links into a shared library only with its symbols hidden.
 target_link_options(cnnrt_static INTERFACE LINKER:--exclude-libs,libprotobuf-c.a)
