@@ -1,5 +1,4 @@
-/* A network's first convolution, with the conversion of its input and the max pool after it. For sm_80 and
- * up.
+/* A network's first convolution, with the conversion of its input and the max pool after it, on mma.sync.
  *
  * Computes  y = pool(act(conv(x, w) + bias)), for up to 4 input channels in any layout, fp32 or stored.
  * Tile      A rectangle of output pixels by 64 channels. The block converts the input under it into shared
@@ -7,8 +6,6 @@
  * Product   One step is 4 taps of 4 channels. The order of a sum's terms is free, so each thread of a quad
  *           loads one whole pixel: any filter, stride or dilation is only a table of offsets.
  * Budget    A warp takes 32 pixels, with 64 sums a thread. Blocks stay, so their weights are loaded once. */
-#include "kernels/cuda/conv/stem.h"
-
 #include "kernels/cuda/conv/ptx.cuh"
 #include "kernels/cuda/launch.cuh"
 
@@ -502,5 +499,5 @@ const weight_packing packing = {packed_bytes, pack};
 
 } // namespace
 
-const kernel_def conv_stem = {"conv_stem_mma", "stem",    OP_CONV, FUSE_RAW_INPUT | FUSE_MAX_POOL,
-                              &packing,        configure, nullptr, launch};
+extern "C" const kernel_def conv_stem_kernel = {
+    "conv_stem_mma", "stem", OP_CONV, FUSE_RAW_INPUT | FUSE_MAX_POOL, &packing, configure, nullptr, launch};

@@ -1,4 +1,4 @@
-#include "kernels/cuda/conv/stem.h"
+#include "kernels/cuda/hopper/stem_layout.h"
 #include "kernels/cuda/hopper/subpixel.h"
 #include "kernels/cuda/hopper/wgmma_layout.h"
 
@@ -12,5 +12,15 @@ static const kernel_def conv_wgmma = {
     .launch = wgmma_launch,
 };
 
-const kernel_def *const cuda_hopper_kernels[] = {&conv_wgmma, &conv_stem, &conv_transpose_by_pixels,
+static const kernel_def conv_stem_wgmma = {
+    .name = "conv_stem_sm90",
+    .family = "stem",
+    .op = OP_CONV,
+    .fusions = FUSE_RAW_INPUT | FUSE_MAX_POOL,
+    .packing = &stem_wgmma_packing,
+    .configure = stem_wgmma_configure,
+    .launch = stem_wgmma_launch,
+};
+
+const kernel_def *const cuda_hopper_kernels[] = {&conv_wgmma, &conv_stem_wgmma, &conv_transpose_by_pixels,
                                                  &conv_transpose_by_rows, NULL};

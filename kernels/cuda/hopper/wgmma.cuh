@@ -20,6 +20,17 @@ struct operand {
     __device__ operand moved(int bytes) const { return {start + (bytes >> 4), group_stride}; }
 };
 
+/* With no swizzle: 16 bytes of each of 8 rows are contiguous, and the next 8 rows follow. */
+struct plain_operand {
+    uint32_t start, half_stride; /* In units of 16 bytes. From a row's first 16 bytes to its second. */
+
+    __device__ uint64_t description() const { return start | half_stride << 16 | uint64_t(8) << 32; }
+    __device__ plain_operand after(int products) const
+    {
+        return {start + 2 * products * half_stride, half_stride};
+    }
+};
+
 /* clang-format off */
 #define REGISTERS_32 "%3,%4,%5,%6,%7,%8,%9,%10" ",%11,%12,%13,%14,%15,%16,%17,%18"
 #define REGISTERS_64 REGISTERS_32 ",%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34"
@@ -51,8 +62,8 @@ struct operand {
 /* clang-format on */
 
 /* d = rows x columns + (accumulate ? d : 0), over 32 bytes of each row. Floats lose all but tf32's bits. */
-template <class T, int N>
-__device__ inline void multiply_async(float (&d)[N / 2], operand rows, operand columns, int accumulate)
+template <class T, int N, class Operand>
+__device__ inline void multiply_async(float (&d)[N / 2], Operand rows, Operand columns, int accumulate)
 {
     uint64_t a = rows.description(), b = columns.description();
 
