@@ -1,5 +1,5 @@
 if(CNNRT_WITH_CUDA)
-    foreach(bench layers families)
+    foreach(bench choices layers families)
         add_executable(bench_${bench} ${CMAKE_CURRENT_LIST_DIR}/${bench}.c ${CMAKE_CURRENT_LIST_DIR}/layer_rig.c)
         target_link_libraries(bench_${bench} PRIVATE test_support)
     endforeach()

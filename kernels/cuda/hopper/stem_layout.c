@@ -88,7 +88,8 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
         .unit = MATH_TENSOR_16BIT,
         .multiply_adds = products * STEM_CHANNELS * STEM_COLUMNS * 16,
         .l2_bytes = tile_weight_bytes(p) + cells * 24.0 + 2 * output_bytes,
-        .shared_traffic_bytes = products * 2 * PRODUCT_WEIGHT_BYTES + l->shared_bytes + output_bytes,
+        /* Cells that start off a 128-byte line cost as much as two. */
+        .shared_traffic_bytes = products * 3.5 * PRODUCT_WEIGHT_BYTES + l->shared_bytes + output_bytes,
         .warp_instructions = cells * 1.5 + l->conv_rows * 600.0 + products * 20,
         .stall_clocks = 800 + 1000.0 * (double)ceil_div(cells, (int64_t)CELLS_IN_FLIGHT * STEM_THREADS) +
                         300.0 * l->conv_rows,

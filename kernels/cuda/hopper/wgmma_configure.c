@@ -1,4 +1,4 @@
-/* Which problems the wgmma convolution takes, the tilings that it offers, and what each asks of the GPU. */
+/* Which problems the wgmma convolution takes, and the tilings that it offers. */
 #include "kernels/activation.h"
 #include "kernels/cuda/hopper/wgmma_layout.h"
 
@@ -72,16 +72,6 @@ static bool suits(const problem *p, const wgmma_tiling *t)
                          reach(w, 1) <= LARGEST_PATCH_REACH && !(conv->fusions & FUSE_SIDE_CONV));
 }
 
-static int block_threads(const wgmma_tiling *t)
-{
-    return t->groups * 128 + COPY_THREADS;
-}
-
-static int thread_registers(const problem *p, const wgmma_tiling *t)
-{
-    return WGMMA_REGISTERS(t->pixels, p->precision == PRECISION_FP32);
-}
-
 /* Starts each ring at its least depth, then deepens whichever looks the fewest steps ahead. */
 static bool fill_rings(const problem *p, bool weights_stay, int budget_bytes, wgmma_tiling *t)
 {
@@ -122,37 +112,6 @@ static bool fill_rings(const problem *p, bool weights_stay, int budget_bytes, wg
     }
 }
 
-static kernel_cost estimate(const problem *p, const device_desc *device, const wgmma_tiling *t)
-{
-    const wgmma_layout l = wgmma_layout_of(p, t);
-    const double tiles = (double)ceil_div((int64_t)l.channel_tiles * l.pixel_tiles, t->blocks);
-    const double loads = (double)ceil_div(l.loads, t->split), steps = loads * l.steps_per_load;
-    const int64_t channels = p->inputs[CONV_INPUT].dims[AXIS_C];
-    const int storage_bytes = elem_bytes(p->output.type), products = p->precision == PRECISION_FP32 ? 3 : 1;
-    const double filled = (double)round_up(channels * storage_bytes, 32) /
-                          (double)round_up(channels * storage_bytes, ROW_BYTES);
-    const double instructions = tiles * steps * STEP_SLICES * filled * products * t->groups;
-    const double weight_bytes = (l.weights_stay ? 1 : tiles) * steps * l.weight_stage_bytes;
-    const double pixel_bytes = tiles * loads * l.load_bytes;
-    const double output_bytes = tiles * l.output_stage_bytes * (problem_has(p, CONV_RESIDUAL) ? 2 : 1);
-    const double epilogue_clocks = 250 + 2.0 * t->pixels * t->groups;
-    const kernel_demand demand = {
-        .blocks = (int64_t)t->blocks * t->split,
-        .threads = block_threads(t),
-        .registers = thread_registers(p, t),
-        .shared_bytes = l.shared_bytes,
-        .memory_bytes = problem_bytes(p),
-        .unit = storage_bytes == 2 ? MATH_TENSOR_16BIT : MATH_TENSOR_TF32,
-        .multiply_adds = instructions * GROUP_CHANNELS * t->pixels * 32 / storage_bytes,
-        .l2_bytes = weight_bytes + pixel_bytes * filled + output_bytes,
-        .shared_traffic_bytes = instructions * (GROUP_CHANNELS + t->pixels) * 32 + weight_bytes +
-                                pixel_bytes * products + 2 * output_bytes,
-        .warp_instructions = tiles * steps * 400,
-        .stall_clocks = 1500 + tiles * epilogue_clocks + (t->split > 1 ? 700 + l.inbox_bytes / 24.0 : 0),
-    };
-    return cost_estimate(device, &demand);
-}
-
 typedef struct offers {
     kernel_config *configs;
     int count;
@@ -161,7 +120,7 @@ typedef struct offers {
 /* Keeps the cheapest, once the list is full. */
 static void offer(const problem *p, const device_desc *device, const wgmma_tiling *t, offers *list)
 {
-    kernel_config config = {.cost = estimate(p, device, t)};
+    kernel_config config = {.cost = wgmma_cost(p, device, t)};
     memcpy(config.choice, t, sizeof *t);
     int dearest = 0;
     for (int i = 0; i < list->count; i++) {
@@ -187,7 +146,7 @@ static void offer_tile(const problem *p, const device_desc *device, wgmma_tiling
     for (t.tenants = 1; t.tenants <= 2; t.tenants++) {
         const int budget_bytes = SM_SHARED_BYTES / t.tenants - RESERVED_SHARED_BYTES;
         const int resident =
-            cost_blocks_per_sm(device, block_threads(&t), thread_registers(p, &t), budget_bytes);
+            cost_blocks_per_sm(device, wgmma_threads(&t), wgmma_registers(p, &t), budget_bytes);
         const int slots = device->sm_count * resident;
         t.blocks = (int)(t.split > 1 ? tiles : min_i64(tiles, slots));
         if (fill_rings(p, false, budget_bytes, &t)) offer(p, device, &t, list);

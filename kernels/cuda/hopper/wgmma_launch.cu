@@ -97,8 +97,7 @@ const char *wgmma_launch(const problem *p, const kernel_config *config, const la
     const conv_args a = make_args(p, config, args);
     conv_maps maps = {};
     if (const char *failure = make_maps(p, a, args, &maps)) return failure;
-    const launch_shape shape = {dim3(a.tiling.blocks, 1, a.tiling.split),
-                                a.tiling.groups * 128 + COPY_THREADS, a.layout.shared_bytes,
-                                dim3(1, 1, a.tiling.split)};
+    const launch_shape shape = {dim3(a.tiling.blocks, 1, a.tiling.split), wgmma_threads(&a.tiling),
+                                a.layout.shared_bytes, dim3(1, 1, a.tiling.split)};
     return launch_kernel(kernel_for(p, a.tiling.pixels), shape, args, maps, a);
 }

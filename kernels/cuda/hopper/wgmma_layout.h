@@ -57,7 +57,18 @@ wgmma_layout wgmma_layout_of(const problem *p, const wgmma_tiling *tiling);
 #define WGMMA_REGISTERS(pixels, full_fp32)                                                                   \
     ((pixels) > ((full_fp32) ? 64 : 192) ? 168 : (full_fp32) ? (pixels) + 48 : (pixels) / 2 + 32)
 
+static inline int wgmma_registers(const problem *p, const wgmma_tiling *t)
+{
+    return WGMMA_REGISTERS(t->pixels, p->precision == PRECISION_FP32);
+}
+
+static inline int wgmma_threads(const wgmma_tiling *t)
+{
+    return t->groups * 128 + COPY_THREADS;
+}
+
 extern const weight_packing wgmma_packing;
+kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_tiling *tiling);
 int wgmma_configure(const problem *p, const device_desc *device, kernel_config *configs);
 const char *wgmma_launch(const problem *p, const kernel_config *config, const launch_args *args);
 

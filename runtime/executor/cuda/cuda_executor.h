@@ -41,6 +41,7 @@ cnnrt_status enter_device(int index, int *previous);
 cnnrt_status leave_device(int index, int previous, cnnrt_status status);
 cnnrt_status device_allocate(size_t bytes, void **out);
 cnnrt_status device_upload(void *to, const void *from, size_t bytes);
+weight_store cuda_weight_store(int device_index);
 
 static inline int port_count(const executor *e)
 {

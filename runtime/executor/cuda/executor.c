@@ -51,6 +51,11 @@ cnnrt_status device_upload(void *to, const void *from, size_t bytes)
     return CNNRT_OK;
 }
 
+weight_store cuda_weight_store(int device_index)
+{
+    return (weight_store){device_index, device_allocate, device_release, device_upload};
+}
+
 /* The arena and the copies of the inputs and outputs are one allocation. */
 static cnnrt_status allocate_tensors(cuda_executor *cuda)
 {
@@ -78,7 +83,7 @@ static cnnrt_status allocate_tensors(cuda_executor *cuda)
 static cnnrt_status init_on_device(cuda_executor *cuda, weight_cache *cache)
 {
     executor *e = &cuda->base;
-    const weight_store store = {e->device_index, device_allocate, device_release, device_upload};
+    const weight_store store = cuda_weight_store(e->device_index);
     CUDA_TRY(cudaStreamCreateWithFlags(&cuda->stream, cudaStreamNonBlocking));
     TRY(allocate_tensors(cuda));
     TRY(weights_bind(e->plan, &store, cache, &e->weights));

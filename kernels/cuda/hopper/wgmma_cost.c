@@ -1,0 +1,195 @@
+/* The time of a wgmma convolution. It has the limits of kernels/cost.h, but a block here is a pipeline that
+ * lives as long as the launch, so its start, its rings and its last store are counted one by one. */
+#include "kernels/cuda/hopper/wgmma_layout.h"
+
+#include <math.h>
+
+/* Fitted together to what tests/bench/choices.c measured on an H100 80GB HBM3, so each is an effective value
+ * and not the hardware's own. Times are in clocks, and rates in bytes a clock. */
+static const struct {
+    double launch, late_start, further_wave;
+    double pairing; /* How soon two blocks share an SM, though others are free. */
+    double math_factor, crowded_math_factor, lone_block_factor;
+    double step, refilling_step, two_group_step_factor;
+    double conversion, conversion_rate; /* Of each load in fp32, into high and low parts. */
+    double shared_rate, load_rate, crowded_l2_rate, first_load_rate, store_rate;
+    double pixel_latency, weight_latency, residual_latency, single_stage_wait;
+    double epilogue, epilogue_pixel, residual_pixel, two_group_pixel_factor, wide_pixel_factor;
+    double between_tiles, two_group_between_tiles;
+    double exchange, exchange_rate, exchange_barrier;
+    double memory_share, cached_share, cold_weight_share;
+} H100 = {.launch = 2310,
+          .late_start = 921,
+          .further_wave = 373,
+          .pairing = 0.915,
+          .math_factor = 1.02,
+          .crowded_math_factor = 0.131,
+          .lone_block_factor = 0.868,
+          .step = 166,
+          .refilling_step = 335,
+          .two_group_step_factor = 1.21,
+          .conversion = 306,
+          .conversion_rate = 15.5,
+          .shared_rate = 166,
+          .load_rate = 61.1,
+          .crowded_l2_rate = 40.3,
+          .first_load_rate = 24.9,
+          .store_rate = 31.4,
+          .pixel_latency = 1700,
+          .weight_latency = 2140,
+          .residual_latency = 3680,
+          .single_stage_wait = 2210,
+          .epilogue = 373,
+          .epilogue_pixel = 5.91,
+          .residual_pixel = 3.2,
+          .two_group_pixel_factor = 0.587,
+          .wide_pixel_factor = 1.67,
+          .between_tiles = 863,
+          .two_group_between_tiles = 1240,
+          .exchange = 717,
+          .exchange_rate = 16.3,
+          .exchange_barrier = 1870,
+          .memory_share = 0.95,
+          .cached_share = 0.502,
+          .cold_weight_share = 0.267};
+
+/* Limits that lie close together get in each other's way. Each squaring brings this nearer the maximum. */
+static double soft_maximum(const double *values, size_t count, int squarings)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        double power = values[i];
+        for (int j = 0; j < squarings; j++) power *= power;
+        sum += power;
+    }
+    for (int j = 0; j < squarings; j++) sum = sqrt(sum);
+    return sum;
+}
+
+/* One tile of a block that has its SM to itself. */
+typedef struct tile_work {
+    double loaded_bytes;
+    double math, shared, issue; /* Limits on the main loop. */
+    double loop, writing, store;
+} tile_work;
+
+/* A ring that is refilled delivers all but one of its stages in the time that a load takes. */
+static double ring_clocks(double latency, double fills, int stages, double tiles)
+{
+    return latency * (tiles > 1 ? fills : fmax(fills - stages, 0)) / fmax(stages - 1, 1);
+}
+
+static double writing_clocks(const problem *p, const wgmma_tiling *t)
+{
+    const double pixel = H100.epilogue_pixel + (problem_has(p, CONV_RESIDUAL) ? H100.residual_pixel : 0);
+    return pixel * t->pixels / t->split * (elem_bytes(p->output.type) == 4 ? H100.wide_pixel_factor : 1) *
+           (t->groups > 1 ? H100.two_group_pixel_factor : 1);
+}
+
+/* crowding is the share of SMs that are busy, which lowers their clock. */
+static tile_work work_of_tile(const problem *p, const wgmma_tiling *t, const wgmma_layout *l, double tiles,
+                              double crowding)
+{
+    const bool full_fp32 = p->precision == PRECISION_FP32;
+    const double loads = (double)ceil_div(l->loads, t->split), steps = loads * l->steps_per_load;
+    const int64_t pixel_bytes = p->inputs[CONV_INPUT].dims[AXIS_C] * elem_bytes(p->output.type);
+    const double filled = (double)round_up(pixel_bytes, 32) / (double)round_up(pixel_bytes, ROW_BYTES);
+    const double products = steps * STEP_SLICES * filled * (full_fp32 ? 3 : 1) * t->groups;
+    const double weight_bytes = steps * l->weight_stage_bytes / (l->weights_stay ? tiles : 1);
+    const double input_bytes = loads * l->load_bytes;
+    const double operand_bytes = products * (GROUP_CHANNELS + t->pixels) * ROW_BYTES / STEP_SLICES;
+    const double step = l->refills ? H100.refilling_step : H100.step;
+
+    tile_work w = {
+        .loaded_bytes =
+            weight_bytes + input_bytes * filled + (problem_has(p, CONV_RESIDUAL) ? l->output_stage_bytes : 0),
+        .math = products * t->pixels / 2 * (H100.math_factor + H100.crowded_math_factor * crowding),
+        .shared = (operand_bytes + weight_bytes + input_bytes) / H100.shared_rate,
+        .issue = steps * step * (t->groups > 1 ? H100.two_group_step_factor : 1),
+        .writing = writing_clocks(p, t),
+        .store = l->output_stage_bytes / H100.store_rate,
+    };
+    const double conversion =
+        full_fp32 ? loads * H100.conversion + input_bytes / (H100.conversion_rate * t->groups) : 0;
+    const double limits[] = {
+        w.math + conversion,
+        w.shared + conversion,
+        w.issue + conversion,
+        w.loaded_bytes / H100.load_rate,
+        ring_clocks(H100.pixel_latency, loads, t->pixel_stages, tiles),
+        l->weights_stay ? 0 : ring_clocks(H100.weight_latency, steps, t->weight_stages, tiles),
+    };
+    w.loop = soft_maximum(limits, COUNT_OF(limits), 3);
+    return w;
+}
+
+/* From the start of one tile to that of the next: by the warpgroups, or by the ring of outputs. */
+static double tile_period(const problem *p, const wgmma_tiling *t, const tile_work *w)
+{
+    const double pause = w->writing + (t->groups > 1 ? H100.two_group_between_tiles : H100.between_tiles);
+    const double residual = problem_has(p, CONV_RESIDUAL) ? H100.residual_latency : 0;
+    const double limits[] = {w->loop + fmax(pause, t->pixel_stages == 1 ? H100.single_stage_wait : 0),
+                             (pause + w->store + residual) / t->output_stages, w->store};
+    return soft_maximum(limits, COUNT_OF(limits), 3);
+}
+
+/* What comes before a block's first product and after its last. */
+static double end_clocks(const wgmma_tiling *t, const wgmma_layout *l, const tile_work *w)
+{
+    const double exchange = H100.exchange + l->inbox_bytes / H100.exchange_rate +
+                            (l->inbox_over_stages ? H100.exchange_barrier : 0);
+    return l->load_bytes / H100.first_load_rate + (t->split > 1 ? exchange : 0) + H100.epilogue + w->writing +
+           w->store;
+}
+
+static double memory_clocks(const problem *p, const device_desc *device)
+{
+    const double uncached = fmax(problem_bytes(p) - H100.cached_share * (double)device->l2_bytes, 0);
+    const double rate = H100.memory_share * device->memory_gb_per_s / device->clock_ghz;
+    return (uncached + H100.cold_weight_share * (double)wgmma_packing.bytes(p)) / rate;
+}
+
+kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_tiling *t)
+{
+    const wgmma_layout l = wgmma_layout_of(p, t);
+    const int resident = cost_blocks_per_sm(device, wgmma_threads(t), wgmma_registers(p, t), l.shared_bytes);
+    const double all_tiles = (double)l.channel_tiles * l.pixel_tiles, tiles = ceil(all_tiles / t->blocks);
+    const double blocks = (double)t->blocks * t->split;
+    /* A cluster lies within one group of SMs, and the groups' sizes leave some over. */
+    const double sms = device->sm_count * (t->split == 8 ? 0.91 : t->split == 4 ? 0.94 : 1);
+    kernel_cost cost = {.blocks_per_sm = resident, .waves = blocks / (sms * resident)};
+    const double waves = ceil(cost.waves);
+    const tile_work w = work_of_tile(p, t, &l, tiles, fmin(blocks, sms) / device->sm_count);
+
+    /* The limits on one wave, in clocks. A lone block's own are in its main loop already. */
+    const double tenants = resident == 1  ? H100.lone_block_factor
+                           : blocks > sms ? 2
+                                          : 1 + H100.pairing * blocks / sms;
+    const double sm_tiles = tenants * tiles;
+    const double l2_bytes = all_tiles * t->split / waves * (w.loaded_bytes + l.output_stage_bytes);
+    double *limit = cost.limit_us;
+    limit[LIMIT_MATH] = sm_tiles * w.math;
+    limit[LIMIT_SHARED] = sm_tiles * w.shared;
+    limit[LIMIT_L2] = fmax(fmax(sm_tiles * w.loaded_bytes / H100.load_rate, (sm_tiles - 1) * w.store),
+                           l2_bytes / (device->sm_count * H100.crowded_l2_rate));
+    limit[LIMIT_MEMORY] = memory_clocks(p, device) / waves;
+    limit[LIMIT_LATENCY] = w.loop + (tiles - 1) * tile_period(p, t, &w);
+    const double body = soft_maximum(limit, LIMIT_COUNT, 2);
+
+    /* The next kernel's blocks start early only where this one's leave room. */
+    const double fixed = H100.launch + H100.late_start * fmin(blocks / resident / device->sm_count, 1) +
+                         (waves - 1) * H100.further_wave + waves * end_clocks(t, &l, &w);
+    const double us_per_clock = 1e-3 / device->clock_ghz;
+    cost.time_us = (fixed + waves * body) * us_per_clock;
+
+    /* What a plan shows is each resource on its own. */
+    limit[LIMIT_MATH] = fmax(limit[LIMIT_MATH], tiles * w.math);
+    limit[LIMIT_SHARED] = fmax(limit[LIMIT_SHARED], tiles * w.shared);
+    limit[LIMIT_ISSUE] = tiles * w.issue;
+    limit[LIMIT_LATENCY] = fixed / waves;
+    for (int i = 0; i < LIMIT_COUNT; i++) {
+        limit[i] *= waves * us_per_clock;
+        if (limit[i] > limit[cost.binding]) cost.binding = (cost_limit)i;
+    }
+    return cost;
+}
