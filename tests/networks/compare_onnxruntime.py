@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Compares infer with ONNX Runtime on whole networks, and prints a line for each model.
 
-    compare_onnxruntime.py [OPTION...] [NETWORK...] -- build/infer --device cpu
+    compare_onnxruntime.py build/infer [NETWORK...] --on cpu:fp32,cuda:fp32,cuda:fp16
 
 A network is any torchvision model's name, or zoo_ and the name of a graph in the onnx package. The default is
 all those in docs/models.md. A figure is the largest difference over the largest output.
@@ -32,10 +32,15 @@ def parse_arguments():
     def listed(convert):
         return lambda text: [convert(word) for word in text.split(",")]
 
+    def setting(text):
+        device, precision = text.rsplit(":", 1)
+        return device, precision
+
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("infer", help="the path of the infer program")
     parser.add_argument("networks", nargs="*", default=exports.TORCHVISION + exports.ZOO)
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="models at once (default: one a core)")
-    parser.add_argument("--precisions", type=listed(str), help="such as fp32,fp16 (default: infer's flag, or fp32)")
+    parser.add_argument("--on", type=listed(setting), default="cpu:fp32", help="DEVICE:PRECISION,... (cpu:fp32)")
     parser.add_argument("--batches", type=listed(int), default=[1, 2], help="default: 1,2")
     parser.add_argument(
         "--forms", type=listed(str), default=["default", "legacy", "shipped", "random"],
@@ -43,17 +48,7 @@ def parse_arguments():
     )  # fmt: skip
     parser.add_argument("--symbolic-batch", action="store_true", help="export with an open batch, not batch 1")
     parser.add_argument("--keep", type=Path, help="keep the exported models in this folder, and reuse them")
-    divide = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
-    args = parser.parse_args(sys.argv[1:divide])
-    args.infer = sys.argv[divide + 1 :]
-    if not args.infer:
-        parser.error("give the infer command after --")
-    if "--precision" in args.infer:
-        at = args.infer.index("--precision")
-        args.precisions = args.precisions or [args.infer[at + 1]]
-        del args.infer[at : at + 2]
-    args.precisions = args.precisions or ["fp32"]
-    return args
+    return parser.parse_args()
 
 
 def run_onnxruntime(model, batch):
@@ -83,7 +78,7 @@ def measure_error(command, model, x, expected):
     return np.max([np.abs(got - want).max() / np.abs(want).max() for got, want in pairs])
 
 
-def compare(args, name, form, precisions):
+def compare(args, name, form, settings):
     """Whether the model passed, and its figures."""
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
@@ -95,8 +90,8 @@ def compare(args, name, form, precisions):
         if form != "shipped" and not influence > LEAST_INFLUENCE:
             return False, f"the input moves the output by only {influence:.1e}, so a match would prove little"
         passed, figures = True, []
-        for precision in precisions:
-            command = [*args.infer, "--precision", precision]
+        for device, precision in settings:
+            command = [args.infer, "--device", device, "--precision", precision]
             for batch in args.batches:
                 try:
                     error = measure_error(command, model, x[:batch], [y[:batch] for y in expected])
@@ -105,7 +100,7 @@ def compare(args, name, form, precisions):
                 else:
                     outcome = f"{error:.1e}"
                 passed &= bool(error <= TOLERANCES[precision])
-                figures.append(f"{precision} batch {batch}: {outcome}")
+                figures.append(f"{device} {precision} batch {batch}: {outcome}")
     return passed, "  ".join(figures)
 
 
@@ -124,9 +119,9 @@ def main():
         for name in args.networks:
             for form in (form for form in exports.forms_of(name) if form in args.forms):
                 # The shipped graphs' sums grow far past the range of fp16.
-                precisions = [p for p in args.precisions if form != "shipped" or p != "fp16"]
-                if precisions:
-                    jobs[pool.submit(compare, args, name, form, precisions)] = f"{name:20} {form:8}"
+                settings = [setting for setting in args.on if form != "shipped" or "fp16" not in setting]
+                if settings:
+                    jobs[pool.submit(compare, args, name, form, settings)] = f"{name:20} {form:8}"
         for job in as_completed(jobs):
             passed, figures = (False, repr(job.exception())[:300]) if job.exception() else job.result()
             failures += not passed
