@@ -9,6 +9,7 @@ foreach(format onnx npy exif)
     target_link_libraries(fuzz_${format} PRIVATE test_support)
     if(CNNRT_SANITIZE MATCHES "fuzzer")
         target_link_options(fuzz_${format} PRIVATE -fsanitize=fuzzer)
+        set_target_properties(fuzz_${format} PROPERTIES LINKER_LANGUAGE C) # CUDA would link with GCC.
     else()
         target_sources(fuzz_${format} PRIVATE ${fuzz_dir}/replay.c)
         add_test(NAME fuzz_${format} COMMAND fuzz_${format} ${seeds}/${format})
