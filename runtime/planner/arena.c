@@ -2,9 +2,10 @@
  * every step that uses one has finished before any step that uses the other starts. */
 #include "runtime/planner/builder.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-enum { STEP_PLACES = MAX_OPERANDS + 2 };
+enum { STEP_PLACES = MAX_OPERANDS + 2, MAX_EXTENTS = 128 };
 
 /* Place i of a step: its inputs, its output, its workspace. */
 static place *step_place(step *s, int i)
@@ -62,40 +63,60 @@ static void overwrite_residuals(const plan *p, tenancy *tenancies)
     }
 }
 
-/* Drops the dead from live, which is sorted by offset, and puts the buffer in the tightest gap. */
-static void place_host(plan *p, const tenancy *tenancies, int index, int *live, int *live_count)
+/* The bytes in use, sorted by offset. The list is bounded, so that planning takes linear time. */
+typedef struct occupancy {
+    int count;
+    struct extent {
+        int64_t begin, end;
+        int last_wave;
+    } extents[MAX_EXTENTS];
+} occupancy;
+
+/* Makes one extent of the two neighbours that die closest together. */
+static void join_extents(occupancy *live)
 {
-    buffer *placed = &p->buffers[index];
+    struct extent *first = live->extents, *const last = live->extents + --live->count;
+    for (struct extent *e = first; e != last; e++)
+        if (abs(e[0].last_wave - e[1].last_wave) < abs(first[0].last_wave - first[1].last_wave)) first = e;
+    first->end = first[1].end;
+    first->last_wave = (int)max_i64(first[0].last_wave, first[1].last_wave);
+    memmove(first + 1, first + 2, (size_t)(last - first - 1) * sizeof *first);
+}
+
+/* Drops the dead from live, and puts the buffer in the tightest gap. */
+static void place_host(plan *p, buffer *placed, int last_wave, occupancy *live)
+{
+    struct extent *extents = live->extents;
     int kept = 0, slot = -1;
     int64_t end = 0, tightest = INT64_MAX;
-    for (int i = 0; i < *live_count; i++) {
-        if (tenancies[live[i]].host_until < placed->first_wave) continue;
-        const buffer *other = &p->buffers[live[i]];
-        const int64_t gap = other->arena_offset - end;
+    for (int i = 0; i < live->count; i++) {
+        if (extents[i].last_wave < placed->first_wave) continue;
+        const int64_t gap = extents[i].begin - end;
         if (gap >= placed->bytes && gap < tightest) {
             tightest = gap;
             slot = kept;
             placed->arena_offset = end;
         }
-        end = round_up(other->arena_offset + other->bytes, BUFFER_ALIGNMENT);
-        live[kept++] = live[i];
+        end = extents[i].end;
+        extents[kept++] = extents[i];
     }
     if (slot < 0) {
         slot = kept;
         placed->arena_offset = end;
     }
-    memmove(live + slot + 1, live + slot, (size_t)(kept - slot) * sizeof *live);
-    live[slot] = index;
-    *live_count = kept + 1;
-    p->arena_bytes =
-        max_i64(p->arena_bytes, round_up(placed->arena_offset + placed->bytes, BUFFER_ALIGNMENT));
+    end = round_up(placed->arena_offset + placed->bytes, BUFFER_ALIGNMENT);
+    p->arena_bytes = max_i64(p->arena_bytes, end);
+    memmove(extents + slot + 1, extents + slot, (size_t)(kept - slot) * sizeof *extents);
+    extents[slot] = (struct extent){placed->arena_offset, end, last_wave};
+    live->count = kept + 1;
+    if (live->count == MAX_EXTENTS) join_extents(live);
 }
 
 cnnrt_status arena_lay_out(plan *p, region *scratch)
 {
     tenancy *tenancies = region_alloc(scratch, (size_t)p->buffer_count, sizeof *tenancies);
-    int *live = region_alloc(scratch, (size_t)p->buffer_count, sizeof *live), live_count = 0;
-    if (!tenancies || !live) return out_of_memory();
+    if (!tenancies) return out_of_memory();
+    occupancy live = {0};
     find_lives(p, tenancies);
     overwrite_residuals(p, tenancies);
     for (step *s = p->steps; s != p->steps + p->step_count; s++) {
@@ -105,7 +126,7 @@ cnnrt_status arena_lay_out(plan *p, region *scratch)
             tenancy *own = &tenancies[at->buffer];
             own->placed = true;
             if (own->host == at->buffer)
-                place_host(p, tenancies, at->buffer, live, &live_count);
+                place_host(p, &p->buffers[at->buffer], own->host_until, &live);
             else
                 p->buffers[at->buffer].arena_offset = p->buffers[own->host].arena_offset;
         }

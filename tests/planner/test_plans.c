@@ -165,6 +165,20 @@ static void test_resnet50s_arena_is_small(void **state)
     }
 }
 
+static void test_hundreds_of_live_tensors_stay_apart(void **state)
+{
+    (void)state;
+    enum { SKIPS = 300, STRIDE = 7, MAP_BYTES = 16 * 8 * 8 * 2 };
+    int skips[SKIPS], x = inner_map(SHAPE(1, 16, 8, 8));
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < SKIPS; i++) x = skips[i] = add_pool(&block, x, POOL_MAX, square_window(3, 1));
+        for (int i = 0; i < SKIPS; i++) x = add_binary(&block, EW_SUB, x, skips[i * STRIDE % SKIPS]);
+    }
+    plan_in_fp16(x);
+    /* Joined extents waste a little, but the second round must reuse the bytes of the first. */
+    assert_of_plan(planned.arena_bytes < (int64_t)SKIPS * MAP_BYTES * 5 / 4);
+}
+
 #define plan_test(test) cmocka_unit_test_teardown(test, release)
 
 int main(void)
@@ -179,6 +193,7 @@ int main(void)
         plan_test(test_the_classifier_averages),
         plan_test(test_resnet50s_arena_is_small),
         plan_test(test_a_skip_is_added_after_the_activation),
+        plan_test(test_hundreds_of_live_tensors_stay_apart),
     };
     device = &eager_device;
     int failures = cmocka_run_group_tests_name(device->name, tests, NULL, NULL);
