@@ -68,6 +68,11 @@ static float shift_at(const affine *a, int64_t channel)
     return at(a->addend, channel) * a->addend_sign;
 }
 
+static bool varies(const affine *a)
+{
+    return a->multiplier.stride || a->divisor.stride || a->addend.stride;
+}
+
 static affine filter_affine(const graph *g, const node *n)
 {
     affine own = {NO_VALUE, {&ONE, 0}, {&ONE, 0}, {&ZERO, 0}, 1, 1};
@@ -105,8 +110,8 @@ static cnnrt_status fold_into(graph *g, node *earlier, node *later)
         return CNNRT_OK;
 
     /* An elementwise node's constants broadcast, so they need the trailing axes. */
-    const shape channels = {filters ? 1 : full.rank - channel_axis,
-                            {full.dims[channel_axis], 1, 1, 1, 1, 1, 1, 1}};
+    const int64_t count = filters || varies(&first) || varies(&second) ? full.dims[channel_axis] : 1;
+    const shape channels = {filters ? 1 : full.rank - channel_axis, {count, 1, 1, 1, 1, 1, 1, 1}};
     int scale, shift;
     TRY(compose(g, &first, &second, &channels, &scale, &shift));
     if (scale == NO_VALUE) return CNNRT_OK;

@@ -44,6 +44,18 @@ static void test_gates_become_activations(void **state)
     assert_true(n[1].params.elementwise.activation.alpha == 0.2f);
 }
 
+/* Otherwise a file of a few bytes could ask for gigabytes. */
+static void test_joined_scalars_stay_scalars(void **state)
+{
+    sketch *s = *state;
+    const int scaled = add_binary(s, EW_MUL, add_input(s, ELEM_F32, SHAPE(1, 1 << 24)), add_scalar(s, 2));
+    const node *n = rewritten(s, add_binary(s, EW_ADD, scaled, add_scalar(s, 3)), 1);
+    for (int i = 1; i < 3; i++) {
+        const value *constant = &s->graph.values[n->inputs[i]];
+        assert_true(shape_elems(&constant->shape) == 1 && constant->constant[0] == (float)(i + 1));
+    }
+}
+
 static int add_ramp(sketch *s, int x)
 {
     return add_activation(s, add_binary(s, EW_ADD, x, add_scalar(s, 3)), (activation){ACT_CLIP, 0, 6});
@@ -184,6 +196,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         graph_test(test_gates_become_activations),
+        graph_test(test_joined_scalars_stay_scalars),
         graph_test(test_hard_swish_in_parts_joins_a_convolution),
         graph_test(test_gelu_joins_a_linear),
         graph_test(test_another_constant_is_no_gelu),
