@@ -83,7 +83,8 @@ static int choose_by_family(const problem *p, const device_desc *device, kernel_
         if (count == 0) continue;
         kernel_choice *slot = best;
         while (slot != best + families && strcmp(slot->kernel->family, kernel->family) != 0) slot++;
-        if (slot == best + families) best[families++] = (kernel_choice){0};
+        if (slot == best + families)
+            best[families++] = (kernel_choice){.kernel = kernel, .config = configs[0]};
         for (int i = 0; i < count; i++)
             if (configs[i].cost.time_us < choice_score(slot))
                 *slot = (kernel_choice){.kernel = kernel, .config = configs[i]};
