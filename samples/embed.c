@@ -29,7 +29,8 @@ int main(int argc, char **argv)
     if (cnnrt_model_input_count(model) != 1 || cnnrt_model_output_count(model) != 1 ||
         output->type != CNNRT_FLOAT32)
         return fputs("this sample needs one input, and one float32 output\n", stderr), EXIT_FAILURE;
-    void *pixels = malloc(cnnrt_engine_input(engine, 0)->bytes);
+    void *pixels; /* Any memory will do, but a GPU copies this kind sooner. */
+    check(cnnrt_host_buffer_create(engine, cnnrt_engine_input(engine, 0)->bytes, &pixels));
     float *scores = malloc(output->bytes);
     const void *inputs[] = {pixels};
     void *outputs[] = {scores};
@@ -42,7 +43,7 @@ int main(int argc, char **argv)
     printf("class %zu, on %s\n", best, cnnrt_engine_describe(engine)->device_name);
 
     free(scores);
-    free(pixels);
+    cnnrt_host_buffer_destroy(pixels);
     cnnrt_image_destroy(image);
     cnnrt_engine_destroy(engine);
     cnnrt_model_destroy(model);

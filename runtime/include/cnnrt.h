@@ -137,6 +137,13 @@ CNNRT_API const cnnrt_engine_info *cnnrt_engine_describe(const cnnrt_engine *eng
 CNNRT_API cnnrt_status cnnrt_engine_run(cnnrt_engine *engine, const void *const *inputs,
                                         void *const *outputs);
 
+/* Zeroed host memory, aligned to 256 bytes, that makes cnnrt_engine_run quicker. For a CUDA engine it is
+ * page-locked, so any GPU copies it directly. For a CPU engine it is ordinary memory. Locking is slow, so
+ * make a buffer once and reuse it. The engine is not kept. On failure, *out is NULL. */
+CNNRT_API cnnrt_status cnnrt_host_buffer_create(const cnnrt_engine *engine, size_t bytes, void **out);
+/* Accepts NULL. */
+CNNRT_API void cnnrt_host_buffer_destroy(void *buffer);
+
 /* Runs on your own device buffers, each aligned to 16 bytes, on cuda_stream (a cudaStream_t), with no
  * copy and no wait. It may be called while the stream is capturing a graph. Runs of one engine share
  * its arena, so they must not overlap. For CUDA engines only. */

@@ -5,14 +5,15 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-/* How long each part should take. A slow network still gets FEWEST_RUNS of both measurements. */
-static const double warm_up_s = 0.15, device_s = 1.0, host_s = 0.25;
+/* How long each part should take. A slow network still gets FEWEST_RUNS of each measurement. */
+static const double warm_up_s = 0.15, device_s = 1.0, host_s = 0.15;
 enum { FEWEST_RUNS = 3, MOST_RUNS = 5000 };
 
 typedef struct latency {
     size_t runs;
-    double device_us, device_p99_us, host_us;
+    double device_us, device_p99_us, host_us, host_pageable_us;
 } latency;
 
 static int ascending(const void *left, const void *right)
@@ -42,18 +43,46 @@ static cnnrt_status warm_up(const network *net, double *samples, double *run_us)
     }
 }
 
-static cnnrt_status time_from_host(const network *net, void *const *outputs, double *samples,
-                                   double *median_us)
+static cnnrt_status time_from_host(const network *net, void *const *inputs, void *const *outputs,
+                                   double *samples, double *median_us)
 {
     const double end = clock_seconds() + host_s;
     size_t count = 0;
     do {
         const double start = clock_seconds();
-        TRY(cnnrt_engine_run(net->engines[0], (const void *const *)net->input_data, outputs));
+        TRY(cnnrt_engine_run(net->engines[0], (const void *const *)inputs, outputs));
         samples[count++] = 1e6 * (clock_seconds() - start);
     } while (count < FEWEST_RUNS || (count < MOST_RUNS && clock_seconds() < end));
     *median_us = percentile(samples, count, 0.5);
     return CNNRT_OK;
+}
+
+/* buffers gets the inputs, then the outputs. */
+static cnnrt_status fill_host_buffers(const network *net, void **buffers)
+{
+    const cnnrt_engine *engine = net->engines[0];
+    for (size_t i = 0; i < net->input_count; i++) {
+        const size_t bytes = cnnrt_engine_input(engine, i)->bytes;
+        TRY(cnnrt_host_buffer_create(engine, bytes, &buffers[i]));
+        memcpy(buffers[i], net->input_data[i], bytes);
+    }
+    for (size_t i = 0; i < net->output_count; i++)
+        TRY(cnnrt_host_buffer_create(engine, cnnrt_engine_output(engine, i)->bytes,
+                                     &buffers[net->input_count + i]));
+    return CNNRT_OK;
+}
+
+static cnnrt_status time_from_host_buffers(const network *net, double *samples, double *median_us)
+{
+    const size_t count = net->input_count + net->output_count;
+    void **buffers = calloc(count + 1, sizeof *buffers);
+    if (!buffers) return out_of_memory();
+    cnnrt_status status = fill_host_buffers(net, buffers);
+    if (status == CNNRT_OK)
+        status = time_from_host(net, buffers, buffers + net->input_count, samples, median_us);
+    for (size_t i = 0; i < count; i++) cnnrt_host_buffer_destroy(buffers[i]);
+    free(buffers);
+    return status;
 }
 
 static cnnrt_status measure(const network *net, void *const *outputs, double *samples, latency *out)
@@ -65,7 +94,8 @@ static cnnrt_status measure(const network *net, void *const *outputs, double *sa
     TRY(engine_time_runs(net->engines[0], (const void *const *)net->input_data, out->runs, samples));
     out->device_us = percentile(samples, out->runs, 0.5);
     out->device_p99_us = percentile(samples, out->runs, 0.99);
-    return time_from_host(net, outputs, samples, &out->host_us);
+    TRY(time_from_host_buffers(net, samples, &out->host_us));
+    return time_from_host(net, net->input_data, outputs, samples, &out->host_pageable_us);
 }
 
 static void report(const network *net, const latency *measured)
@@ -77,7 +107,12 @@ static void report(const network *net, const latency *measured)
         report_print_setting(net);
         printf("device   %.1f us median, %.1f us p99, over %zu runs\n", measured->device_us,
                measured->device_p99_us, measured->runs);
-        printf("host     %.1f us median, with the copies\n", measured->host_us);
+        if (network_is_on_gpu(net))
+            printf(
+                "host     %.1f us median with the copies, from page-locked memory; %.1f us from pageable\n",
+                measured->host_us, measured->host_pageable_us);
+        else
+            printf("host     %.1f us median\n", measured->host_us);
         printf("rate     %.1f images/s, %.3g TFLOP/s\n", images_per_s, tflop_per_s);
         printf("load     %.0f ms: model %.0f, engine %.0f\n", load_ms, net->model_ms, net->engine_ms);
         report_print_memory(net);
@@ -89,6 +124,7 @@ static void report(const network *net, const latency *measured)
     json_number(&json, "device_us", measured->device_us);
     json_number(&json, "device_p99_us", measured->device_p99_us);
     json_number(&json, "host_us", measured->host_us);
+    json_number(&json, "host_pageable_us", measured->host_pageable_us);
     json_number(&json, "images_per_s", images_per_s);
     json_number(&json, "tflop_per_s", tflop_per_s);
     json_number(&json, "load_ms", load_ms);

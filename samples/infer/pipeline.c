@@ -156,11 +156,12 @@ static cnnrt_status slots_create(pipeline *line)
 {
     line->slots = calloc(line->slot_count, sizeof *line->slots);
     if (!line->slots) return out_of_memory();
+    const cnnrt_engine *engine = line->net->engines[0];
     for (slot *each = line->slots; each < line->slots + line->slot_count; each++) {
-        each->input = calloc(cnnrt_engine_input(line->net->engines[0], 0)->bytes, 1);
+        TRY(cnnrt_host_buffer_create(engine, cnnrt_engine_input(engine, 0)->bytes, &each->input));
         each->batch.outputs = network_outputs_create(line->net);
         each->batch.failures = calloc(line->batch_size, sizeof *each->batch.failures);
-        if (!each->input || !each->batch.outputs || !each->batch.failures) return out_of_memory();
+        if (!each->batch.outputs || !each->batch.failures) return out_of_memory();
     }
     return CNNRT_OK;
 }
@@ -171,7 +172,7 @@ static void slots_destroy(pipeline *line)
         forget_failures(line, &line->slots[i]);
         free(line->slots[i].batch.failures);
         network_outputs_destroy(line->net, line->slots[i].batch.outputs);
-        free(line->slots[i].input);
+        cnnrt_host_buffer_destroy(line->slots[i].input);
     }
     free(line->slots);
 }

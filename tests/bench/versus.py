@@ -81,7 +81,8 @@ class InferRun:
         allowed = 1e-4 if precision == "fp32" else max(5e-3, 2 * peer.error)
         return {"speedup": round(peer.us / bench["device_us"], 2), "us": bench["device_us"], "peer_us": peer.us,
                 "right": error <= allowed, "error": float(f"{error:.2g}"), "peer_error": float(f"{peer.error:.2g}"),
-                "peer_variant": peer.variant, "host_us": bench["host_us"], "load_ms": bench["load_ms"]}
+                "peer_variant": peer.variant,
+                **{field: bench[field] for field in ("host_us", "host_pageable_us", "load_ms")}}
 
 
 def compare_network(args: argparse.Namespace, name: str, cases: list[Case], scratch: Path) -> list[dict]:

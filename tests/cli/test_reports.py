@@ -26,7 +26,8 @@ def model(tmp_path):
 def test_bench(model):
     (line,) = infer_json(model, "--bench", "--shape", "1x3x32x32", "--batch", "4", "--runs", "7")
     assert (line["batch"], line["runs"], line["precision"]) == (4, 7, "fp32")
-    assert 0 < line["device_us"] <= line["device_p99_us"] and line["host_us"] > 0 and line["load_ms"] > 0
+    assert 0 < line["device_us"] <= line["device_p99_us"]
+    assert min(line["host_us"], line["host_pageable_us"], line["load_ms"]) > 0
     assert line["images_per_s"] == pytest.approx(4e6 / line["device_us"], rel=1e-5)
     assert line["device_bytes"] == line["arena_bytes"] + line["weight_bytes"] + line["io_bytes"] > 0
     assert "over 3 runs" in infer(model, "--bench", "--shape", "1x3x32x32", "--runs", "3").stdout

@@ -146,6 +146,33 @@ void test_a_run_allocates_nothing(void **state)
     cnnrt_model_destroy(model);
 }
 
+void test_host_buffers_serve_a_run_and_outlive_the_engine(void **state)
+{
+    (void)state;
+    const allocation_counts before = allocations_so_far();
+    cnnrt_model *model = load_classifier();
+    cnnrt_engine *engine = create_engine(model, &tested_options);
+    void *input, *output, *refused = engine;
+    assert_ok(cnnrt_host_buffer_create(engine, sizeof(image), &input));
+    assert_ok(cnnrt_host_buffer_create(engine, sizeof(scores), &output));
+    assert_int_equal(((uintptr_t)input | (uintptr_t)output) % 256, 0);
+    assert_memory_equal(input, &(image){0}, sizeof(image));
+    assert_int_equal(cnnrt_host_buffer_create(engine, SIZE_MAX, &refused), CNNRT_ERR_MEMORY);
+    assert_null(refused);
+    assert_refused(cnnrt_host_buffer_create(NULL, 1, &refused), CNNRT_ERR_ARGUMENT, "NULL");
+
+    const scores expected = classify(engine, 1);
+    *(image *)input = seeded_image(1);
+    assert_ok(cnnrt_engine_run(engine, (const void *[]){input}, &output));
+    cnnrt_engine_destroy(engine);
+    cnnrt_model_destroy(model);
+    assert_scores_close(*(scores *)output, expected, 0, "in a host buffer");
+    cnnrt_host_buffer_destroy(input);
+    cnnrt_host_buffer_destroy(output);
+    cnnrt_host_buffer_destroy(NULL);
+    assert_int_equal(allocations_so_far().host_live, before.host_live);
+}
+
 static scores one_round(const cnnrt_model *classifier)
 {
     cnnrt_engine *engine = create_engine(classifier, &tested_options);

@@ -44,6 +44,7 @@ void assert_scores_close(scores got, scores expected, double tolerance, const ch
 void test_engines_share_packed_weights(void **state);
 void test_threads_give_the_same_bits(void **state);
 void test_a_run_allocates_nothing(void **state);
+void test_host_buffers_serve_a_run_and_outlive_the_engine(void **state);
 /* Creates, runs and destroys an engine this many times. */
 void check_rounds_free_all_they_allocate(const cnnrt_model *classifier, int rounds);
 

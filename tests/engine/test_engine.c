@@ -244,6 +244,7 @@ int main(void)
         cmocka_unit_test(test_engines_share_packed_weights),
         cmocka_unit_test(test_threads_give_the_same_bits),
         cmocka_unit_test(test_a_run_allocates_nothing),
+        cmocka_unit_test(test_host_buffers_serve_a_run_and_outlive_the_engine),
         cmocka_unit_test(test_rounds_leak_nothing),
         cmocka_unit_test(test_any_allocation_may_fail),
     };

@@ -103,6 +103,24 @@ static void test_every_precision_agrees_with_the_cpu(void **state)
     }
 }
 
+static enum cudaMemoryType memory_type(const void *address)
+{
+    struct cudaPointerAttributes attributes;
+    assert_cuda(cudaPointerGetAttributes(&attributes, address));
+    return attributes.type;
+}
+
+static void test_host_buffers_are_locked_until_destroyed(void **state)
+{
+    enum { BYTES = 8 << 20 }; /* So large that the driver does not keep it in a pool. */
+    const caller *c = *state;
+    void *buffer;
+    assert_ok(cnnrt_host_buffer_create(c->engine, BYTES, &buffer));
+    assert_int_equal(memory_type((char *)buffer + BYTES - 1), cudaMemoryTypeHost);
+    cnnrt_host_buffer_destroy(buffer);
+    assert_int_equal(memory_type(buffer), cudaMemoryTypeUnregistered);
+}
+
 static void test_enqueue_reads_the_buffers_anew_each_time(void **state)
 {
     static const char *const calls[] = {"the first enqueue", "the second, which captures",
@@ -261,6 +279,8 @@ int main(void)
         caller_test(test_every_precision_agrees_with_the_cpu),
         cmocka_unit_test(test_engines_share_packed_weights),
         cmocka_unit_test(test_a_run_allocates_nothing),
+        cmocka_unit_test(test_host_buffers_serve_a_run_and_outlive_the_engine),
+        caller_test(test_host_buffers_are_locked_until_destroyed),
         caller_test(test_enqueue_reads_the_buffers_anew_each_time),
         caller_test(test_enqueue_takes_more_addresses_than_it_remembers),
         caller_test(test_enqueue_joins_the_callers_capture),

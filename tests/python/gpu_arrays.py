@@ -38,6 +38,7 @@ def check(engine, torch, filters):
         np.testing.assert_allclose(y.cpu(), expected, rtol=0, atol=1e-4 * expected.max().item())
         np.testing.assert_array_equal(engine.run(x.cpu().numpy())[0], y.cpu())
 
+    assert torch.from_numpy(engine.input_array()).is_pinned()
     check_fresh_input(run)
     with torch.cuda.stream(torch.cuda.Stream()):
         check_fresh_input(run)

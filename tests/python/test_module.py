@@ -48,6 +48,18 @@ def test_run_converts_what_it_safely_can_and_outlives_its_model(engine):
     np.testing.assert_array_equal(product, [[0, 1, 2], [6, 8, 10]])
 
 
+def test_an_input_array_is_zeros_and_a_view_keeps_its_memory(path):
+    engine = cnnrt.Engine(cnnrt.Model(path), device="cpu", batch=1 << 22)  # So large that freeing unmaps it.
+    array = engine.input_array(1)
+    assert (array.shape, array.dtype, array.any()) == (engine.inputs[1].shape, np.float32, False)
+    array[-2:] = X
+    np.testing.assert_array_equal(engine.run(array, array)[1][-2:], X * X)
+    view = array[-2:]
+    del engine, array
+    gc.collect()
+    np.testing.assert_array_equal(view, X)
+
+
 def test_threads_may_share_an_engine(engine):
     with ThreadPoolExecutor(4) as pool:
         products = list(pool.map(lambda n: engine.run(X, np.full(SHAPE, n))[1], range(200)))

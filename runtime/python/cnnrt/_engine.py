@@ -1,4 +1,5 @@
 import ctypes
+import math
 import os
 import re
 import threading
@@ -111,6 +112,15 @@ class Engine:
         with self._lock:
             library.cnnrt_engine_run(self._handle, *buffers)
         return outputs
+
+    def input_array(self, index: int = 0) -> NDArray[Any]:
+        """Zeros for an input, page-locked on a GPU, which makes run() quicker. Make it once, and refill it."""
+        wanted, address = self.inputs[index], ctypes.c_void_p()
+        size = math.prod(wanted.shape) * wanted.dtype.itemsize
+        library.cnnrt_host_buffer_create(self._handle, size, address)
+        memory = (ctypes.c_char * size).from_address(address.value or 0)
+        destroy_with(memory, library.cnnrt_host_buffer_destroy, address)
+        return np.frombuffer(memory, wanted.dtype).reshape(wanted.shape)
 
     def enqueue(self, inputs: Sequence[DeviceArray], outputs: Sequence[DeviceArray], *, stream: int) -> None:
         """Runs on your own GPU arrays and stream, with no copy and no wait. The stream may be capturing a graph.

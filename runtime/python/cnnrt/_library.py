@@ -99,6 +99,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # The result, then the arguments.
     "engine_output": (POINTER(CTensorInfo), c_void_p, c_size_t),
     "engine_describe": (POINTER(CEngineInfo), c_void_p),
     "engine_run": (Status, c_void_p, _BUFFERS, _BUFFERS),
+    "host_buffer_create": (Status, c_void_p, c_size_t, _OUT),
+    "host_buffer_destroy": (None, c_void_p),
     "engine_enqueue": (Status, c_void_p, _BUFFERS, _BUFFERS, c_void_p),
     "image_load_file": (Status, c_char_p, _OUT),
     "image_load_memory": (Status, c_char_p, c_size_t, _OUT),
