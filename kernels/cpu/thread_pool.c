@@ -1,6 +1,7 @@
 #include "kernels/cpu/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -20,6 +21,12 @@ struct thread_pool {
     bool stopping;
     pthread_t workers[];
 };
+
+int usable_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
 
 static void take_tasks(job *work, int thread)
 {

@@ -1,12 +1,12 @@
 #include "runtime/engine/engine.h"
 
+#include "kernels/cpu/thread_pool.h"
 #include "runtime/base/error.h"
 #include "runtime/base/options.h"
 #include "runtime/executor/cuda/device.h"
 #include "runtime/model/model.h"
 #include "runtime/passes/passes.h"
 
-#include <sched.h>
 #include <stdlib.h>
 
 enum { MAX_CPU_THREADS = 1024, DEVICE_ALIGNMENT = 16 };
@@ -29,8 +29,7 @@ static cnnrt_status check_options(const cnnrt_options *options)
 
 static device_desc describe_cpu(int threads)
 {
-    cpu_set_t cores;
-    if (threads == 0) threads = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    if (threads == 0) threads = usable_cores();
     return (device_desc){
         .backend = BACKEND_CPU, .name = "CPU", .sm_count = threads, .clock_ghz = 3, .memory_gb_per_s = 20};
 }

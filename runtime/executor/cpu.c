@@ -4,7 +4,6 @@
 #include "runtime/executor/executor.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 typedef struct cpu_executor {
@@ -24,15 +23,9 @@ static void host_release(const weight_block *block)
     free(block->address);
 }
 
-static cnnrt_status host_copy(void *to, const void *from, size_t bytes)
-{
-    memcpy(to, from, bytes);
-    return CNNRT_OK;
-}
-
 static cnnrt_status cpu_init(executor *e, weight_cache *cache)
 {
-    static const weight_store store = {-1, host_allocate, host_release, host_copy};
+    static const weight_store store = {-1, host_allocate, host_release, NULL};
     void *arena;
     TRY(host_allocate((size_t)e->plan->arena_bytes, &arena));
     e->arena = arena;

@@ -1,9 +1,13 @@
 #include "runtime/executor/weights.h"
 
+#include "kernels/cpu/thread_pool.h"
 #include "runtime/base/error.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+
+enum { MOST_THREADS = 16, BYTES_A_THREAD = 1 << 20, HUGE_PAGE_BYTES = 2 << 20 };
 
 /* Something that the plan needs on the device: a step's packed filter, or a constant as it is. */
 typedef struct item {
@@ -12,6 +16,8 @@ typedef struct item {
     weight_key key;
     size_t bytes;
     const void **address;
+    bool is_new, failed; /* Of equal items that the cache lacks, only the first is new. */
+    size_t offset;       /* In the new block. */
 } item;
 
 #define KEY_ADD(key, field) weight_key_add(key, &(field), sizeof(field))
@@ -69,56 +75,117 @@ static int list_items(const plan *p, plan_weights *weights, bool *listed, item *
     return count;
 }
 
-static cnnrt_status upload_item(const plan *p, const weight_store *store, const item *it, void *staging,
-                                void *to)
-{
-    if (it->constant) return store->upload(to, it->constant->constant, it->bytes);
-    const float *constants[MAX_OPERANDS] = {0};
-    for (int i = 0; i < MAX_OPERANDS; i++)
-        if (it->packs->inputs[i].buffer != NO_BUFFER)
-            constants[i] = p->buffers[it->packs->inputs[i].buffer].constant;
-    void *packed = staging ? staging : to;
-    memset(packed, 0, it->bytes);
-    if (!it->packs->choice.kernel->packing->pack(&it->packs->problem, constants, packed))
-        return out_of_memory();
-    return staging ? store->upload(to, staging, it->bytes) : CNNRT_OK;
-}
-
 static size_t padded(size_t bytes)
 {
     return (size_t)round_up((int64_t)bytes, BUFFER_ALIGNMENT);
 }
 
-/* Whatever the cache lacks goes into one new block. */
+/* The items that the cache lacks, which go into one new block. */
+typedef struct shortfall {
+    const plan *plan;
+    item **items; /* The largest first, so that threads finish together. No two are equal. */
+    int count;
+    size_t bytes;
+    char *filled; /* In host memory: the block, or its image. */
+} shortfall;
+
+static void fill_item(const void *context, int64_t index, int thread)
+{
+    (void)thread;
+    const shortfall *missing = context;
+    item *it = missing->items[index];
+    char *to = memset(missing->filled + it->offset, 0, padded(it->bytes));
+    if (it->constant) {
+        memcpy(to, it->constant->constant, it->bytes);
+        return;
+    }
+    const float *constants[MAX_OPERANDS] = {0};
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (it->packs->inputs[i].buffer != NO_BUFFER)
+            constants[i] = missing->plan->buffers[it->packs->inputs[i].buffer].constant;
+    it->failed = !it->packs->choice.kernel->packing->pack(&it->packs->problem, constants, to);
+}
+
+/* Packing is most of the time that an engine takes to create, so the cores share it. */
+static cnnrt_status fill_items(const shortfall *missing)
+{
+    const device_desc *device = &missing->plan->device;
+    const int cores = device->backend == BACKEND_CPU ? device->sm_count : usable_cores();
+    const int threads =
+        (int)min_i64(min_i64(cores, MOST_THREADS), 1 + (int64_t)(missing->bytes / BYTES_A_THREAD));
+    thread_pool *pool =
+        threads > 1 ? thread_pool_create(threads) : NULL; /* With none, this thread packs all. */
+    thread_pool_for(pool, threads, missing->count, fill_item, missing);
+    thread_pool_destroy(pool);
+    for (int i = 0; i < missing->count; i++)
+        if (missing->items[i]->failed) return out_of_memory();
+    return CNNRT_OK;
+}
+
+static cnnrt_status fill_block(shortfall *missing, const weight_store *store, char *block)
+{
+    if (!store->upload) {
+        missing->filled = block;
+        return fill_items(missing);
+    }
+    /* With small pages, faulting them in would take longer than packing. */
+    const size_t image_bytes = (size_t)round_up((int64_t)missing->bytes, HUGE_PAGE_BYTES);
+    missing->filled = aligned_alloc(HUGE_PAGE_BYTES, image_bytes);
+    if (!missing->filled) return out_of_memory();
+    madvise(missing->filled, image_bytes, MADV_HUGEPAGE);
+    cnnrt_status status = fill_items(missing);
+    if (status == CNNRT_OK) status = store->upload(block, missing->filled, missing->bytes);
+    free(missing->filled);
+    return status;
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const item *a = *(item *const *)left, *b = *(item *const *)right;
+    if (a->bytes != b->bytes) return a->bytes < b->bytes ? 1 : -1;
+    const int by_key = memcmp(&a->key, &b->key, sizeof a->key);
+    return by_key ? by_key : (a > b) - (a < b);
+}
+
+/* out->items has room for them all. */
+static void find_missing(const weight_cache *cache, item *items, int count, shortfall *out)
+{
+    int absent = 0;
+    for (item *it = items; it != items + count; it++)
+        if (!weight_cache_find(cache, it->key)) out->items[absent++] = it;
+    qsort((void *)out->items, (size_t)absent, sizeof(item *), largest_first);
+    for (int i = 0; i < absent; i++) {
+        item *it = out->items[i];
+        it->is_new = !out->count || memcmp(&it->key, &out->items[out->count - 1]->key, sizeof it->key) != 0;
+        if (it->is_new) out->items[out->count++] = it;
+    }
+    for (item *it = items; it != items + count; it++) {
+        it->offset = out->bytes;
+        if (it->is_new) out->bytes += padded(it->bytes);
+    }
+}
+
+static cnnrt_status add_missing(shortfall *missing, const weight_store *store, weight_cache *cache)
+{
+    void *block;
+    TRY(store->allocate(missing->bytes, &block));
+    TRY(weight_cache_adopt(cache, (weight_block){block, store->device_index, store->release}));
+    TRY(fill_block(missing, store, block));
+    for (int i = 0; i < missing->count; i++)
+        TRY(weight_cache_add(cache, missing->items[i]->key, (char *)block + missing->items[i]->offset));
+    return CNNRT_OK;
+}
+
 static cnnrt_status resolve_items(const plan *p, const weight_store *store, weight_cache *cache, item *items,
                                   int count)
 {
-    size_t missing_bytes = 0, largest_bytes = 1;
-    for (item *it = items; it != items + count; it++) {
-        KEY_ADD(&it->key, store->device_index);
-        *it->address = weight_cache_find(cache, it->key);
-        if (*it->address) continue;
-        missing_bytes += padded(it->bytes);
-        if (it->bytes > largest_bytes) largest_bytes = it->bytes;
-    }
-    if (missing_bytes == 0) return CNNRT_OK;
-
-    void *block;
-    TRY(store->allocate(missing_bytes, &block));
-    TRY(weight_cache_adopt(cache, (weight_block){block, store->device_index, store->release}));
-    void *staging = store->device_index < 0 ? NULL : aligned_alloc(BUFFER_ALIGNMENT, padded(largest_bytes));
-    if (store->device_index >= 0 && !staging) return out_of_memory();
-    cnnrt_status status = CNNRT_OK;
-    char *next = block;
-    for (item *it = items; status == CNNRT_OK && it != items + count; it++) {
-        *it->address = weight_cache_find(cache, it->key); /* An equal item may have come first. */
-        if (*it->address) continue;
-        status = upload_item(p, store, it, staging, next);
-        if (status == CNNRT_OK) status = weight_cache_add(cache, it->key, next);
-        *it->address = next;
-        next += padded(it->bytes);
-    }
-    free(staging);
+    shortfall missing = {.plan = p, .items = (item **)calloc((size_t)count + 1, sizeof(item *))};
+    if (!missing.items) return out_of_memory();
+    for (item *it = items; it != items + count; it++) KEY_ADD(&it->key, store->device_index);
+    find_missing(cache, items, count, &missing);
+    const cnnrt_status status = missing.bytes ? add_missing(&missing, store, cache) : CNNRT_OK;
+    for (item *it = items; it != items + count; it++) *it->address = weight_cache_find(cache, it->key);
+    free((void *)missing.items);
     return status;
 }
 

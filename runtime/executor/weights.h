@@ -17,7 +17,7 @@ typedef struct weight_store {
     int device_index; /* -1 for the host. */
     cnnrt_status (*allocate)(size_t bytes, void **out);
     void (*release)(const weight_block *block);
-    cnnrt_status (*upload)(void *to, const void *from, size_t bytes);
+    cnnrt_status (*upload)(void *to, const void *from, size_t bytes); /* NULL for the host. */
 } weight_store;
 
 /* The caller releases out, also after a failure. The memory stays the cache's. */

@@ -1,8 +1,8 @@
 #include "samples/infer/pipeline.h"
 
+#include "kernels/cpu/thread_pool.h"
 #include "runtime/base/error.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -196,12 +196,6 @@ static cnnrt_status run_threads(pipeline *line, int64_t workers, batch_consumer 
     while (started > 0) pthread_join(threads[--started], NULL);
     free(threads);
     return line->status == CNNRT_OK ? CNNRT_OK : set_error(line->status, "%s", line->message);
-}
-
-static int usable_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 cnnrt_status pipeline_run(const network *net, const image_list *images, const cnnrt_preprocess *preprocess,

@@ -114,11 +114,11 @@ static void test_host_buffers_are_locked_until_destroyed(void **state)
 {
     enum { BYTES = 8 << 20 }; /* So large that the driver does not keep it in a pool. */
     const caller *c = *state;
-    void *buffer;
-    assert_ok(cnnrt_host_buffer_create(c->engine, BYTES, &buffer));
-    assert_int_equal(memory_type((char *)buffer + BYTES - 1), cudaMemoryTypeHost);
-    cnnrt_host_buffer_destroy(buffer);
-    assert_int_equal(memory_type(buffer), cudaMemoryTypeUnregistered);
+    void *memory;
+    assert_ok(cnnrt_host_buffer_create(c->engine, BYTES, &memory));
+    assert_int_equal(memory_type((char *)memory + BYTES - 1), cudaMemoryTypeHost);
+    cnnrt_host_buffer_destroy(memory);
+    assert_int_equal(memory_type(memory), cudaMemoryTypeUnregistered);
 }
 
 static void test_enqueue_reads_the_buffers_anew_each_time(void **state)
