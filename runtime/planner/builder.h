@@ -70,6 +70,9 @@ cnnrt_status lower_graph(builder *b);
 /* schedule.c: from drafts to the plan's steps, in waves. */
 cnnrt_status schedule_steps(builder *b);
 
+/* share.c: configures the steps of each wave to run side by side. */
+cnnrt_status share_waves(plan *p, region *scratch);
+
 /* arena.c: the life and offset of each buffer. */
 cnnrt_status arena_lay_out(plan *p, region *scratch);
 

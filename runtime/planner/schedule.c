@@ -13,19 +13,27 @@ static int by_wave(const void *left, const void *right)
     return a < b ? -1 : a > b;
 }
 
-static cnnrt_status finish_step(builder *b, const draft *d, int wave, step *out)
+static step step_of(const builder *b, const draft *d, int wave)
 {
     static const place nowhere = {NO_BUFFER, 0};
-    *out = (step){.name = d->name,
-                  .problem = draft_problem(b, d),
-                  .choice = d->choice,
-                  .output = d->output.place,
-                  .workspace = nowhere,
-                  .wave = wave};
+    step s = {.name = d->name,
+              .problem = draft_problem(b, d),
+              .choice = d->choice,
+              .output = d->output.place,
+              .workspace = nowhere,
+              .wave = wave};
     for (int i = 0; i < MAX_OPERANDS; i++)
-        out->inputs[i] = d->inputs[i].tensor.rank ? d->inputs[i].place : nowhere;
-    const buffer workspace = {.kind = BUFFER_ARENA, .bytes = (int64_t)d->choice.config.workspace_bytes};
-    return workspace.bytes ? add_buffer(b->plan, &workspace, &out->workspace) : CNNRT_OK;
+        s.inputs[i] = d->inputs[i].tensor.rank ? d->inputs[i].place : nowhere;
+    return s;
+}
+
+static cnnrt_status add_workspaces(plan *p)
+{
+    for (step *s = p->steps; s != p->steps + p->step_count; s++) {
+        const buffer workspace = {.kind = BUFFER_ARENA, .bytes = (int64_t)s->choice.config.workspace_bytes};
+        if (workspace.bytes) TRY(add_buffer(p, &workspace, &s->workspace));
+    }
+    return CNNRT_OK;
 }
 
 cnnrt_status schedule_steps(builder *b)
@@ -48,7 +56,8 @@ cnnrt_status schedule_steps(builder *b)
             width = 0;
         }
         width++;
-        TRY(finish_step(b, order[i], wave, &p->steps[p->step_count++]));
+        p->steps[p->step_count++] = step_of(b, order[i], wave);
     }
-    return CNNRT_OK;
+    TRY(share_waves(p, &b->scratch));
+    return add_workspaces(p);
 }

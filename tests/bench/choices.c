@@ -78,6 +78,7 @@ static void launch(const bench *b, int index, const candidate *instead, bool ove
     launch_args args =
         executor_step_args(e, index, (const void *const *)ports, ports + e->graph->input_count);
     args.stream = b->cuda->stream;
+    args.workspace = b->workspace;
     args.overlap = overlap && e->plan->device.architecture >= 90;
     args.backwards = e->plan->steps[index].wave % 2;
     if (!instead) {
@@ -85,7 +86,6 @@ static void launch(const bench *b, int index, const candidate *instead, bool ove
         return;
     }
     args.packed = instead->packed;
-    args.workspace = b->workspace;
     const char *failure = instead->kernel->launch(&e->plan->steps[index].problem, &instead->config, &args);
     if (failure) require(set_error(CNNRT_ERR_DEVICE, "%s: %s", instead->kernel->name, failure));
 }
@@ -177,9 +177,19 @@ static void bench_step(bench *b, int index, int repeats)
     b->best_us += repeats * best_us;
 }
 
+/* Steps are timed one after the other, so each gets the configuration that it would have alone in a wave. */
+static void undo_sharing(plan *p)
+{
+    static kernel_config configs[MAX_CONFIGS];
+    for (step *s = p->steps; s != p->steps + p->step_count; s++)
+        for (int i = kernel_configure(s->choice.kernel, &s->problem, &p->device, configs); i-- > 0;)
+            if (configs[i].cost.time_us <= s->choice.config.cost.time_us) s->choice.config = configs[i];
+}
+
 static void bench_plan(bench *b)
 {
     const plan *p = &b->engine->plan;
+    undo_sharing(&b->engine->plan);
     for (int index = 0; index < p->step_count; index++) {
         int earlier = 0, repeats = 0;
         for (int other = 0; other < p->step_count; other++)
