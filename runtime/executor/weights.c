@@ -53,7 +53,6 @@ static item packed_item(const plan *p, const step *s, const void **address)
     return packed;
 }
 
-/* In the order of the steps, so that the weights of neighbouring steps lie side by side. */
 static int list_items(const plan *p, plan_weights *weights, bool *listed, item *items)
 {
     int count = 0;
@@ -189,32 +188,20 @@ static cnnrt_status resolve_items(const plan *p, const weight_store *store, weig
     return status;
 }
 
-static void find_run_ends(const plan *p, const item *items, int count, plan_weights *weights)
-{
-    const char *end = NULL;
-    for (int i = count - 1; i >= 0; i--) {
-        const char *own_end = (const char *)*items[i].address + padded(items[i].bytes);
-        if (i == count - 1 || own_end != *items[i + 1].address) end = own_end;
-        if (items[i].packs) weights->run_ends[items[i].packs - p->steps] = end;
-    }
-}
-
 cnnrt_status weights_bind(const plan *p, const weight_store *store, weight_cache *cache, plan_weights *out)
 {
     const size_t buffers = (size_t)p->buffer_count + 1, steps = (size_t)p->step_count + 1;
     out->constants = calloc(buffers, sizeof(void *));
     out->packed = calloc(steps, sizeof(void *));
-    out->run_ends = calloc(steps, sizeof(void *));
     bool *listed = calloc(buffers, sizeof *listed);
     item *items = calloc(buffers + steps, sizeof *items);
     cnnrt_status status;
-    if (out->constants && out->packed && out->run_ends && listed && items) {
+    if (out->constants && out->packed && listed && items) {
         const int count = list_items(p, out, listed, items);
         for (int i = 0; i < count; i++) out->bytes += padded(items[i].bytes);
         weight_cache_lock(cache);
         status = resolve_items(p, store, cache, items, count);
         weight_cache_unlock(cache);
-        if (status == CNNRT_OK) find_run_ends(p, items, count, out);
     } else {
         status = out_of_memory();
     }
@@ -227,5 +214,4 @@ void weights_release(plan_weights *weights)
 {
     free(weights->constants);
     free(weights->packed);
-    free(weights->run_ends);
 }

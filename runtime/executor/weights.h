@@ -8,7 +8,6 @@
 typedef struct plan_weights {
     const void **constants; /* For each buffer. NULL unless a kernel reads it as it is. */
     const void **packed;    /* For each step. NULL unless its kernel has a packing. */
-    const void **run_ends;  /* For each step: where the weights end that follow its own without a gap. */
     uint64_t bytes;
 } plan_weights;
 

@@ -424,8 +424,7 @@ kernel_demand demand_of(const problem *p, const stem_job &job, int blocks)
         tiles * (warps * (job.steps * 768 + 4096) * element_bytes + taps * output_bytes);
     demand.warp_instructions = tiles * (warps * (150 + job.steps * 16 * element_bytes * products) +
                                         job.patch_pixels * 1.2 + output_bytes / 512 * (40 + 10 * taps));
-    demand.stall_clocks =
-        1000 + tiles * 1500 * double(ceil_div(job.patch_pixels, LOADS_IN_FLIGHT * threads_of(job)));
+    demand.stall_clocks = 2000 + tiles * (3500 + 210 * job.steps * element_bytes * products);
     return demand;
 }
 

@@ -91,7 +91,7 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
         /* Cells that start off a 128-byte line cost as much as two. */
         .shared_traffic_bytes = products * 3.5 * PRODUCT_WEIGHT_BYTES + l->shared_bytes + output_bytes,
         .warp_instructions = cells * 1.5 + l->conv_rows * 600.0 + products * 20,
-        .stall_clocks = 800 + 1000.0 * (double)ceil_div(cells, (int64_t)CELLS_IN_FLIGHT * STEM_THREADS) +
+        .stall_clocks = 2000 + 1000.0 * (double)ceil_div(cells, (int64_t)CELLS_IN_FLIGHT * STEM_THREADS) +
                         300.0 * l->conv_rows,
     };
     return cost_estimate(device, &demand);

@@ -29,8 +29,6 @@ struct conv_args {
     struct activation activation, clip, early_clip; /* The early one comes before a late residual. */
     const char *weights;
     const float *bias;
-    const char *prefetch;
-    int prefetch_bytes, prefetch_bytes_per_block;
 };
 
 /* A file for each precision, so that they compile side by side. */

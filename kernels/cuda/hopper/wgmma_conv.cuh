@@ -13,7 +13,8 @@
  *           moved to ordinary registers every few steps.
  * Needs     groups == 1, and pixels that start on multiples of 16 bytes.
  * Weak at   Fewer than 32 input channels, which still take a whole step for each tap.
- * Rejected  Multicast of weights in a cluster: L2 keeps up without it, and the blocks wait for each other. */
+ * Rejected  Multicast of weights in a cluster: L2 keeps up without it, and the blocks wait for each other.
+ *           Prefetching later layers' weights into L2: a block that starts early fetches its own in time. */
 #ifndef CNNRT_KERNELS_CUDA_HOPPER_WGMMA_CONV_CUH
 #define CNNRT_KERNELS_CUDA_HOPPER_WGMMA_CONV_CUH
 

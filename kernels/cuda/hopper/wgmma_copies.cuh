@@ -31,9 +31,6 @@ __device__ inline void load_weights(const conv_args &a, const block_state &block
         }
         if (l.weights_stay) break;
     }
-    const int offset = (blockIdx.z * gridDim.x + blockIdx.x) * a.prefetch_bytes_per_block;
-    if (offset < a.prefetch_bytes)
-        prefetch_to_l2(a.prefetch + offset, min(a.prefetch_bytes_per_block, a.prefetch_bytes - offset));
 }
 
 template <class T>

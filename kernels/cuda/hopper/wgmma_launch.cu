@@ -58,10 +58,6 @@ conv_args make_args(const problem *p, const kernel_config *config, const launch_
     if (a.late_residual) a.clip = activation_clip_part({});
     a.weights = static_cast<const char *>(args->packed);
     a.bias = static_cast<const float *>(args->inputs[CONV_BIAS]);
-    a.prefetch = static_cast<const char *>(args->prefetch);
-    a.prefetch_bytes = int(args->prefetch_bytes / 16 * 16);
-    a.prefetch_bytes_per_block =
-        int(round_up(ceil_div(a.prefetch_bytes, a.tiling.blocks * a.tiling.split), 1024));
     return a;
 }
 

@@ -16,8 +16,6 @@ static cnnrt_status launch_step(const cuda_executor *cuda, int index, void *cons
     /* What precedes the first wave is the caller's, and need not be a kernel. */
     args.overlap = e->plan->steps[index].wave > 0 && e->plan->device.architecture >= 90;
     args.backwards = e->plan->steps[index].wave % 2;
-    args.prefetch = cuda->prefetches[index].start;
-    args.prefetch_bytes = cuda->prefetches[index].bytes;
     return executor_launch(e, index, &args);
 }
 

@@ -15,11 +15,6 @@ typedef struct binding {
     cudaGraphExec_t graph;
 } binding;
 
-typedef struct byte_range {
-    const void *start;
-    size_t bytes;
-} byte_range;
-
 typedef struct cuda_executor {
     executor base;
     region memory;
@@ -30,7 +25,6 @@ typedef struct cuda_executor {
     binding callers[REMEMBERED_BINDINGS]; /* The latest that cnnrt_engine_enqueue was given. */
     unsigned next_caller;
     void **latest_ports;
-    byte_range *prefetches; /* For each step. */
 } cuda_executor;
 
 cnnrt_status cuda_status(cudaError_t error, const char *call);
@@ -53,9 +47,6 @@ static inline size_t bytes_of_port(const executor *e, int index)
     const graph *g = e->graph;
     return port_bytes(g, index < g->input_count ? &g->inputs[index] : &g->outputs[index - g->input_count]);
 }
-
-/* prefetch.c. */
-void cuda_plan_prefetches(cuda_executor *cuda);
 
 /* host_run.c. */
 cnnrt_status cuda_prepare_host_runs(cuda_executor *cuda);

@@ -87,9 +87,6 @@ static cnnrt_status init_on_device(cuda_executor *cuda, weight_cache *cache)
     CUDA_TRY(cudaStreamCreateWithFlags(&cuda->stream, cudaStreamNonBlocking));
     TRY(allocate_tensors(cuda));
     TRY(weights_bind(e->plan, &store, cache, &e->weights));
-    cuda->prefetches = region_alloc(&cuda->memory, (size_t)e->plan->step_count, sizeof *cuda->prefetches);
-    if (!cuda->prefetches) return out_of_memory();
-    cuda_plan_prefetches(cuda);
     for (const step *s = e->plan->steps; s != e->plan->steps + e->plan->step_count; s++) {
         const kernel_def *kernel = s->choice.kernel;
         const char *failure = kernel->prepare ? kernel->prepare(&s->problem, &s->choice.config) : NULL;
