@@ -6,8 +6,9 @@
 #include <string.h>
 
 /* Listed here, and not read from the table, so that a build without CUDA takes the same options. */
-static const char *const FAMILIES[] = {"generic",   "direct",  "mma",  "wgmma", "stem",
-                                       "depthwise", "grouped", "gemv", "cublas"};
+static const char *const FAMILIES[] = {"generic", "direct",    "mma",           "wgmma",
+                                       "stem",    "depthwise", "grouped",       "gemv",
+                                       "cublas",  "winograd",  "winograd-fused"};
 static const double UNWANTED_US = 1e9;
 
 static unsigned family_bit(const char *name, size_t length)

@@ -100,6 +100,28 @@ static const conv_row aligned[] = {
     {{13, 64, 56, 56}, 16, SAME(3, 1), .y = SLICE},
 };
 
+/* Winograd's tiles lie within a phase: the pixels that are a dilation apart. */
+static const conv_row dilated[] = {
+    {{1, 32, 16, 16}, 64, DILATED(1)},
+    {{2, 72, 19, 35}, 136, DILATED(1), .x = SLICE, .y = SLICE, .residual = APART, .act = RELU},
+    {{1, 32, 35, 33}, 16, DILATED(2), .act = RELU},
+    {{2, 40, 13, 23}, 24, DILATED(3), .residual = IN_PLACE},
+    {{1, 64, 17, 15}, 72, DILATED(4), .act = {.kind = ACT_SILU}},
+    {{2, 36, 23, 11}, 10, DILATED(5), .y = SLICE},
+    {{1, 32, 25, 29}, 16, DILATED(6), .residual = APART},
+    {{1, 32, 6, 31}, 16, DILATED(7)},
+    {{3, 96, 9, 33}, 8, DILATED(8), .act = RELU},
+    {{2, 64, 13, 7}, 32, DILATED(36)},
+    {{2, 32, 1, 1}, 32, DILATED(1)},
+    {{12, 32, 9, 11}, 16, DILATED(1), .act = RELU},
+    {{2, 32, 21, 38}, 16, .window = {{3}, {1}, {3, 2}}},
+    {{3, 32, 9, 10}, 16, .window = {{3}, {1}, {1, 2}, PADS(3, 0, 2, 5)}},
+    {{3, 32, 9, 10}, 16, .window = {{3}, {1}, {1, 2}, PADS(1, 0, 0, 1)}},
+    {{2, 32, 21, 20}, 16, DILATED(2), .act = RELU, .nan = true},
+    {{1, 64, 9, 9}, 32, DILATED(2), .amplitude = 60000}, /* A sum of two inputs would overflow fp16. */
+    {{1, 128, 50, 70}, 264, DILATED(2), .residual = IN_PLACE, .act = RELU},
+};
+
 static const conv_row fused[] = {
     {{2, 64, 14, 14}, 256, POINT, .side_c = 64, .act = RELU},
     {{3, 48, 7, 9}, 72, POINT, .side_c = 112, .side_stride = {2, 2}, .y = SLICE, .act = RELU},
@@ -175,6 +197,16 @@ static const conv_row grouped[] = {
     {{2, 64, 5, 6}, 64, SAME(3, 1), .groups = 4, TO_FP32},
     {{2, 24, 5, 6}, 24, SAME(3, 1), .groups = 24, TO_FP32},
     {{2, 64, 9, 9}, 64, SAME(3, 1), .groups = 8, .act = RELU, .nan = true},
+};
+
+/* Last layers: masks and colour images. */
+static const conv_row heads[] = {
+    {{2, 32, 35, 67}, 1, SAME(3, 1), TO_FP32, .act = {.kind = ACT_SIGMOID}},
+    {{1, 72, 19, 33}, 3, SAME(3, 1), .x = SLICE, .residual = IN_PLACE},
+    {{2, 64, 9, 40}, 1, POINT, TO_FP32},
+    {{1, 8, 33, 31}, 2, SAME(7, 1), .y = ODD_SLICE, .act = RELU},
+    {{2, 24, 17, 37}, 7, .window = {{2, 3}, {1}, {3, 2}, PADS(4, 0, 1, 3)}, .residual = APART},
+    {{2, 16, 9, 9}, 2, SAME(3, 1), .act = RELU, .nan = true},
 };
 
 /* First layers. */
@@ -345,8 +377,10 @@ static void add_rows(case_list *list, operation op, const conv_row *rows, size_t
 void add_conv_cases(case_list *list)
 {
     add_rows(list, OP_CONV, aligned, COUNT_OF(aligned));
+    add_rows(list, OP_CONV, dilated, COUNT_OF(dilated));
     add_rows(list, OP_CONV, fused, COUNT_OF(fused));
     add_rows(list, OP_CONV, stems, COUNT_OF(stems));
+    add_rows(list, OP_CONV, heads, COUNT_OF(heads));
     add_rows(list, OP_CONV, products, COUNT_OF(products));
     add_rows(list, OP_CONV, grouped, COUNT_OF(grouped));
     add_rows(list, OP_CONV, awkward, COUNT_OF(awkward));

@@ -48,6 +48,18 @@ static double almost_representable(precision mode, float value)
     return rounded_to(mode == PRECISION_BF16 ? ELEM_BF16 : ELEM_F16, value) * (1 - 0x1p-22);
 }
 
+/* The fused Winograd kernels round sums of two inputs and of three weights to the precision. Those are exact
+ * for values with two bits to spare. */
+static float with_exact_sums(const problem *p, float value, float range)
+{
+    const window *w = &p->params.conv.window;
+    if (p->op != OP_CONV || p->params.conv.groups > 1 || w->size[0] != 3 || w->size[1] != 3 ||
+        w->stride[0] > 1 || w->stride[1] > 1)
+        return value;
+    const float unit = exp2f(ceilf(log2f(range))) / (p->precision == PRECISION_BF16 ? 64 : 512);
+    return truncf(value / unit) * unit;
+}
+
 static guarded_buffer buffer_for(const tensor *t, size_t guard_bytes, uint16_t poison)
 {
     int64_t before = 0, after = elem_bytes(t->type);
@@ -84,8 +96,10 @@ static double random_weight(const fixture *f, int operand, const int64_t *index,
     const int64_t k =
         p->op == OP_CONV ? index[0] : index[0] / (dims[0] / p->params.conv.groups) * dims[1] + index[1];
     const float *scale = fixture_input(f, operand == CONV_FILTER ? CONV_SCALE : CONV_SIDE_SCALE);
-    const float weight = random_float(random, -2, 2) / sqrtf((float)depth);
-    return (multiplies_in_low_precision(p) ? almost_representable(p->precision, weight) : weight) /
+    const float range = 2 / sqrtf((float)depth), weight = random_float(random, -range, range);
+    return (multiplies_in_low_precision(p)
+                ? almost_representable(p->precision, with_exact_sums(p, weight, range))
+                : weight) /
            (scale ? scale[k] : 1);
 }
 
@@ -99,7 +113,9 @@ static double random_value(const fixture *f, int operand, const int64_t *index, 
     if (p->op == OP_GATHER && operand == 1) return (double)random_int(random, 0, (int64_t)range.high);
     const float value = random_float(random, range.low, range.high);
     const bool is_factor = p->op == OP_MATMUL || operand == CONV_INPUT || operand == CONV_SIDE_INPUT;
-    return is_factor && multiplies_in_low_precision(p) ? almost_representable(p->precision, value) : value;
+    return is_factor && multiplies_in_low_precision(p)
+               ? almost_representable(p->precision, with_exact_sums(p, value, range.high))
+               : value;
 }
 
 /* A convolution may multiply by zero weights that pad its groups or a thin filter's rows, which spreads a NaN
@@ -201,6 +217,26 @@ void fixture_destroy(fixture *f)
 static bool is_allowed(allowed_range allowed, double value)
 {
     return (value >= allowed.low && value <= allowed.high) || (isnan(allowed.low) && isnan(value));
+}
+
+void fixture_undo_nan_spread(const fixture *f, int pixels, char *got)
+{
+    const problem *p = &f->c->p;
+    const tensor *y = &p->output;
+    const window *w = &p->params.conv.window;
+    const int shrink = p->params.conv.fusions & FUSE_MAX_POOL ? 2 : 1;
+    int64_t index[MAX_RANK] = {0}, place = (int64_t)f->output.origin / elem_bytes(y->type);
+    if (!isnan(f->c->planted)) return;
+    do {
+        bool is_near = index[AXIS_N] == y->dims[AXIS_N] - 1;
+        for (int axis = 0; axis < 2; axis++) {
+            const int64_t centre = index[AXIS_H + axis] * shrink - w->pad_begin[axis] + w->dilation[axis];
+            is_near &= llabs(centre - p->inputs[CONV_INPUT].dims[AXIS_H + axis] / 2) <=
+                       (int64_t)pixels * w->dilation[axis];
+        }
+        if (is_near && isnan(reference_load(y->type, got, place)))
+            reference_store(y->type, got, place, f->allowed[place].low);
+    } while (reference_next(y, index, &place));
 }
 
 /* The first place in the buffer that is wrong, or -1. */

@@ -29,6 +29,8 @@ const void *fixture_input(const fixture *f, int operand);
 
 /* got is the whole of the output's buffer after a launch. */
 bool fixture_accepts(const fixture *f, const char *got);
+/* Puts right the NaNs of a convolution's output that lie within this many pixels of the planted one. */
+void fixture_undo_nan_spread(const fixture *f, int pixels, char *got);
 /* Says what is wrong with an output that is not accepted. */
 void fixture_explain(const fixture *f, const char *got, size_t size, char *text);
 

@@ -47,7 +47,8 @@ static void try_plan(const graph_trial *t, const graph *g, const device_desc *de
 int main(int argc, char **argv)
 {
     /* Left to itself, the planner would give most of these small problems to a few kernels. */
-    static const char *const families[] = {NULL, "wgmma,stem,gemv", NULL, "mma,grouped", "wgmma,stem,cublas"};
+    static const char *const families[] = {
+        NULL, "wgmma,stem,gemv", NULL, "mma,grouped", "wgmma,stem,cublas", "winograd", "winograd-fused"};
     const device_desc device = require_gpu();
     const seed_range seeds = seeds_from_arguments(argc, argv, GRAPHS);
     tally counts = {0};

@@ -1,6 +1,7 @@
 #include "kernels/cuda/hopper/stem_layout.h"
 #include "kernels/cuda/hopper/subpixel.h"
 #include "kernels/cuda/hopper/wgmma_layout.h"
+#include "kernels/cuda/hopper/winograd.h"
 
 static const kernel_def conv_wgmma = {
     .name = "conv_wgmma_sm90",
@@ -22,5 +23,10 @@ static const kernel_def conv_stem_wgmma = {
     .launch = stem_wgmma_launch,
 };
 
-const kernel_def *const cuda_hopper_kernels[] = {&conv_wgmma, &conv_stem_wgmma, &conv_transpose_by_pixels,
-                                                 &conv_transpose_by_rows, NULL};
+const kernel_def *const cuda_hopper_kernels[] = {&conv_wgmma,
+                                                 &conv_stem_wgmma,
+                                                 &conv_transpose_by_pixels,
+                                                 &conv_transpose_by_rows,
+                                                 &conv_winograd,
+                                                 &conv_winograd_fused,
+                                                 NULL};

@@ -1,0 +1,110 @@
+/* The time of Winograd's kernels. Their blocks are pipelines of a few fixed shapes, so each shape's pace is
+ * measured, and not derived from its traffic. */
+#include "kernels/cuda/hopper/winograd.h"
+
+#include <math.h>
+
+typedef struct pace {
+    double block, tile; /* For a block of input channels, and at the end of a tile. */
+} pace;
+
+/* Fitted to the times of tests/bench/layer_rig.c on an H100 80GB HBM3, so each is an effective value and not
+ * the hardware's own. Times are in clocks, and rates in bytes a clock for each SM. */
+static const struct {
+    double launch, crowded_factor, memory_factor, cached_share;
+    /* For tiles of 128 channels by 16 rows, and for the other shape. */
+    pace fp32[2], tf32[2], narrow[2];
+} FUSED = {.launch = 5120,
+           .crowded_factor = 0.105,
+           .memory_factor = 1.35,
+           .cached_share = 0.5,
+           .fp32 = {{13200, 2270}, {9920, 1280}},
+           .tf32 = {{7010, 1770}, {5270, 1220}},
+           .narrow = {{4480, 2640}, {6440, 4300}}};
+
+static const struct {
+    double launches, l2_rate, memory_factor, cached_share, weight_factor;
+    double scale_block[MAX_PRODUCT_GROUPS], group_store;
+} STAGED = {.launches = 12300,
+            .l2_rate = 15.5,
+            .memory_factor = 0.358,
+            .cached_share = 0.963,
+            .weight_factor = 1.45,
+            .scale_block = {1320, 2310, 3260},
+            .group_store = 916};
+
+static double soft_maximum(double a, double b)
+{
+    return sqrt(hypot(a * a, b * b));
+}
+
+static double memory_clocks(const device_desc *device, double bytes, double cached_share)
+{
+    return fmax(bytes - cached_share * (double)device->l2_bytes, 0) * device->clock_ghz /
+           device->memory_gb_per_s;
+}
+
+static kernel_cost in_microseconds(const device_desc *device, kernel_cost cost)
+{
+    const double us_per_clock = 1e-3 / device->clock_ghz;
+    cost.time_us *= us_per_clock;
+    for (int i = 0; i < LIMIT_COUNT; i++) {
+        cost.limit_us[i] *= us_per_clock;
+        if (cost.limit_us[i] > cost.limit_us[cost.binding]) cost.binding = (cost_limit)i;
+    }
+    return cost;
+}
+
+static double traffic_clocks(const device_desc *device, double bytes)
+{
+    return bytes / (device->sm_count * STAGED.l2_rate) +
+           STAGED.memory_factor * memory_clocks(device, bytes, STAGED.cached_share);
+}
+
+kernel_cost staged_cost(const problem *p, const device_desc *device, const staged_tiling *t)
+{
+    const staged_layout l = staged_layout_of(p, t->groups);
+    const int sharers = staged_blocks_per_sm(t->groups);
+    const double tiles = (double)ceil_div(l.product_tiles, t->blocks) * sharers;
+    const double maps = (double)tensor_bytes(&p->inputs[CONV_INPUT]) +
+                        (double)tensor_bytes(&p->output) * (problem_has(p, CONV_RESIDUAL) ? 2 : 1);
+    /* The padding of the products is written, but not read. */
+    const double channels = (double)l.scale_blocks * SCALE_CHANNELS +
+                            ((double)l.channel_tiles * PRODUCT_CHANNELS + (double)p->output.dims[AXIS_C]) / 2;
+    const double workspace = (double)l.tiles * POSITIONS * channels * sizeof(float);
+    const double transforms = traffic_clocks(device, maps + workspace);
+    const double product_traffic =
+        traffic_clocks(device, workspace) +
+        STAGED.weight_factor * memory_clocks(device, (double)staged_packing.bytes(p), 0);
+    const double products =
+        tiles * (l.scale_blocks * STAGED.scale_block[t->groups - 1] + t->groups * STAGED.group_store);
+    const kernel_cost clocks = {
+        .time_us = STAGED.launches + transforms + soft_maximum(products, product_traffic),
+        .limit_us = {[LIMIT_MATH] = products,
+                     [LIMIT_MEMORY] = transforms + product_traffic,
+                     [LIMIT_LATENCY] = STAGED.launches},
+        .blocks_per_sm = sharers,
+        .waves = (double)t->blocks / (sharers * device->sm_count),
+    };
+    return in_microseconds(device, clocks);
+}
+
+kernel_cost fused_cost(const problem *p, const device_desc *device, const fused_tiling *t)
+{
+    const pace *paces = has_16_bit_maps(p) ? FUSED.narrow : fused_parts(p) == 2 ? FUSED.fp32 : FUSED.tf32;
+    const pace own = paces[t->channels == GROUP_ROWS || t->rows == TALL_PATCH_ROWS];
+    const double all_tiles = (double)fused_tiles(p, t), tiles = ceil(all_tiles / t->blocks);
+    const double blocks = (double)ceil_div(p->inputs[CONV_INPUT].dims[AXIS_C], BLOCK_CHANNELS);
+    const double crowding = all_tiles / tiles / device->sm_count; /* Busy SMs lower the clock. */
+    const double ends = problem_has(p, CONV_RESIDUAL) ? 2 : 1;
+    const double loop =
+        tiles * (blocks * own.block + ends * own.tile) * (1 + FUSED.crowded_factor * crowding);
+    const double memory = FUSED.memory_factor * memory_clocks(device, problem_bytes(p), FUSED.cached_share);
+    const kernel_cost clocks = {
+        .time_us = FUSED.launch + soft_maximum(loop, memory),
+        .limit_us = {[LIMIT_MATH] = loop, [LIMIT_MEMORY] = memory, [LIMIT_LATENCY] = FUSED.launch},
+        .blocks_per_sm = 1,
+        .waves = (double)t->blocks / device->sm_count,
+    };
+    return in_microseconds(device, clocks);
+}

@@ -1,0 +1,103 @@
+/* Floats as scaled fp16 parts, and their products. */
+#ifndef CNNRT_KERNELS_CUDA_HOPPER_WINOGRAD_PARTS_CUH
+#define CNNRT_KERNELS_CUDA_HOPPER_WINOGRAD_PARTS_CUH
+
+#include "kernels/cuda/hopper/async_copy.cuh"
+#include "kernels/cuda/hopper/wgmma.cuh"
+#include "kernels/cuda/hopper/winograd.h"
+#include "kernels/cuda/launch.cuh"
+
+constexpr int SLICE_BYTES = 32; /* What one instruction multiplies of each row. */
+
+/* The power of two that gives the largest of some magnitudes SCALED_EXPONENT. */
+struct block_scale {
+    float factor, inverse;
+
+    __device__ explicit block_scale(float largest)
+    {
+        constexpr int BIAS = 127, NOT_FINITE = 255;
+        const int exponent = max(__float_as_int(largest) >> 23, SCALED_EXPONENT + 1);
+        factor = __int_as_float((2 * BIAS + SCALED_EXPONENT - exponent) << 23);
+        /* Beside an infinity every other value becomes 0, which must not pass for a result. */
+        inverse = exponent == NOT_FINITE ? NAN : __int_as_float((exponent - SCALED_EXPONENT) << 23);
+    }
+};
+
+struct part_pair {
+    uint32_t high, low;
+};
+
+__device__ inline part_pair split_pair(float first, float second)
+{
+    const uint32_t high = pack_pair<half>(first, second);
+    const float2 kept = unpack_pair<half>(high);
+    return {high, pack_pair<half>(first - kept.x, second - kept.y)};
+}
+
+__device__ inline operand dense_operand(uint32_t address)
+{
+    return {address / 16, 8 * OPERAND_ROW_BYTES / 16};
+}
+
+/* Over one block of channels. */
+template <int N>
+__device__ inline void multiply_halves(float (&sums)[N / 2], operand rows, operand columns, bool accumulate)
+{
+    multiply_async<half, N>(sums, rows, columns, accumulate);
+    multiply_async<half, N>(sums, rows.moved(SLICE_BYTES), columns.moved(SLICE_BYTES), true);
+}
+
+/* High by low and low by high. They go first, while the sum that is truncated is small. */
+template <int N>
+__device__ inline void multiply_corrections(float (&sums)[N / 2], operand rows, operand columns,
+                                            bool accumulate)
+{
+    multiply_halves<N>(sums, rows, columns.moved(HALF_ROW_BYTES), accumulate);
+    multiply_halves<N>(sums, rows.moved(HALF_ROW_BYTES), columns, true);
+}
+
+__device__ inline void arrive_as_warp(uint32_t barrier)
+{
+    __syncwarp();
+    if (threadIdx.x % 32 == 0) barrier_arrive(barrier);
+}
+
+/* Every thread waits for the ring's barriers, which start at first. */
+__device__ inline void init_ring_barriers(uint32_t first, int stages, int fillers, int readers)
+{
+    if (threadIdx.x < 2 * stages) barrier_init(first + 8 * threadIdx.x, threadIdx.x % 2 ? readers : fillers);
+    fence_for_async_readers();
+    __syncthreads();
+}
+
+/* The weights of a later step, of which each block pulls a share into L2. */
+struct later_weights {
+    const char *first;
+    int bytes, share_bytes;
+
+    later_weights() = default;
+    later_weights(const launch_args *args, int blocks)
+        : first(static_cast<const char *>(args->prefetch)), bytes(int(args->prefetch_bytes / 16 * 16)),
+          share_bytes(int(round_up(ceil_div(bytes, blocks), 1024)))
+    {
+    }
+
+    __device__ void prefetch() const
+    {
+        const int offset = blockIdx.x * share_bytes;
+        if (offset < bytes) prefetch_to_l2(first + offset, min(share_bytes, bytes - offset));
+    }
+};
+
+/* A warpgroup that only moves data hands registers to those that hold sums. */
+template <int COUNT> __device__ inline void give_up_registers_to()
+{
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+template <int COUNT> __device__ inline void take_registers_to()
+{
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+#endif
