@@ -162,10 +162,10 @@ int wgmma_configure(const problem *p, const device_desc *device, kernel_config *
     if (!supports(p, device)) return 0;
     for (size_t size = 0; size < COUNT_OF(TILE_PIXELS); size++)
         for (size_t split = 0; split < COUNT_OF(SPLITS); split++)
-            for (short groups = 1; groups <= MAX_GROUPS; groups++)
+            for (int groups = 1; groups <= MAX_GROUPS; groups++)
                 for (short patch = 0; patch < 2; patch++) {
-                    const wgmma_tiling t = {TILE_PIXELS[size], groups,       patch,
-                                            SPLITS[split],     .tenants = 1, .blocks = 1};
+                    const wgmma_tiling t = {TILE_PIXELS[size], (short)groups, patch,
+                                            SPLITS[split],     .tenants = 1,  .blocks = 1};
                     if (suits(p, &t)) offer_tile(p, device, t, &list);
                 }
     return list.count;

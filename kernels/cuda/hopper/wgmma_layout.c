@@ -138,7 +138,9 @@ static bool pack(const problem *p, const float *const *constants, void *packed)
 {
     const int64_t channels = p->inputs[CONV_FILTER].dims[0];
     const size_t group_bytes = packed_bytes(p) / (size_t)ceil_div(channels, GROUP_CHANNELS);
-    float *row = malloc(group_bytes / GROUP_CHANNELS * 2);
+    const int64_t row_elems =
+        max_i64(filter_steps(p, CONV_FILTER), filter_steps(p, CONV_SIDE_FILTER)) * step_channels(p);
+    float *row = calloc((size_t)row_elems + 1, sizeof *row);
     if (!row) return false;
     for (int k = 0; k < channels; k++) {
         char *stage = (char *)packed + (size_t)(k / GROUP_CHANNELS) * group_bytes;
