@@ -3,8 +3,9 @@ file(GLOB engine_tester_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
 list(FILTER engine_tester_sources EXCLUDE REGEX "/(test|bench)_[^/]*$")
 add_library(engine_tester OBJECT ${engine_tester_sources})
 target_link_libraries(engine_tester PUBLIC test_support)
-foreach(counted malloc calloc aligned_alloc realloc free cudaMalloc cudaFree) # By allocations.c.
-    target_link_options(engine_tester INTERFACE LINKER:--wrap=${counted})
+# These are allocations.c's.
+foreach(wrapped malloc calloc aligned_alloc realloc free cudaMalloc cudaFree cudaGetDevice cudaSetDevice)
+    target_link_options(engine_tester INTERFACE LINKER:--wrap=${wrapped})
 endforeach()
 
 target_link_libraries(test_engine PRIVATE engine_tester)

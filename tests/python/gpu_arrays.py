@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""PyTorch's CUDA tensors through the Python module: on a stream, and inside PyTorch's own graph capture.
+"""GPU arrays through the Python module: PyTorch's on a stream and in a graph capture, and CuPy's if it is there.
 
     CNNRT_LIBRARY=build/lib/libcnnrt.so PYTHONPATH=runtime/python python3 tests/python/gpu_arrays.py
 
 Exits with 77 where there is no GPU or no PyTorch, or with 1 if CNNRT_REQUIRE_GPU is set.
 """
 
+import importlib.util
 import os
 import sys
 import tempfile
@@ -49,6 +50,17 @@ def check(engine, torch, filters):
     check_fresh_input(graph.replay)
 
 
+def check_cupy(engine):
+    import cupy
+
+    x = np.random.default_rng(2).standard_normal(engine.inputs[0].shape, np.float32)
+    with cupy.cuda.Stream() as stream:
+        on_gpu, y = cupy.asarray(x), cupy.empty(engine.outputs[0].shape, np.float32)
+        engine.enqueue([on_gpu], [y], stream=stream.ptr)
+        np.testing.assert_array_equal(y.get(), engine.run(x)[0])
+    print("CuPy passed")
+
+
 def check_frames(engine, torch):
     """A view of part of a larger picture, in each kind of memory."""
     picture = np.random.default_rng(1).integers(0, 256, (90, 120, 3), np.uint8)
@@ -80,6 +92,8 @@ def main():
         skip("PyTorch is not installed: .venv/bin/pip install torch")
     check(engine, torch, filters)
     check_frames(cnnrt.Engine(echo), torch)
+    if importlib.util.find_spec("cupy"):
+        check_cupy(engine)
     print(f"passed on {engine.info.device_name}")
 
 
