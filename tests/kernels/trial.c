@@ -102,6 +102,7 @@ static const char *launch_twice(const trial *t, const kernel_config *config)
     const char *failure = t->kernel->prepare ? t->kernel->prepare(&t->f->c->p, config) : NULL;
     if (!failure) failure = launch_into(t, config, &args, t->first_result);
     args.threads = NULL;
+    args.backwards = true;
     args.overlap = args.device->architecture >= 90;
     args.prefetch = t->packed;
     args.prefetch_bytes = t->packed_bytes;

@@ -17,8 +17,13 @@
 namespace
 {
 
-constexpr int WARPS = 8, REGISTERS = 80, PATCH_COLUMNS = 32, PASS_PLANES = 16, QUAD_BYTES = 4 * CHUNK_BYTES;
-constexpr int MOST_CHANNELS = 7, LARGEST_REACH = 16;
+constexpr int WARPS = 8, PATCH_COLUMNS = 32, PASS_PLANES = 16, QUAD_BYTES = 4 * CHUNK_BYTES;
+constexpr int WARP_ROWS = 4, MOST_CHANNELS = 7, LARGEST_REACH = 16;
+
+constexpr int registers_for(precision mode)
+{
+    return mode == PRECISION_FP32 || mode == PRECISION_TF32 ? 80 : 64;
+}
 
 /* Index 0 is rows, and 1 is columns. */
 struct thin_job {
@@ -52,10 +57,13 @@ __device__ void multiply_chunks(const uint4 (&x)[4], const uint4 (&w)[2], float 
     }
 }
 
-/* Writes one row of PASS_PLANES planes. pixels is the input's row, or NULL in the padding. */
+struct patch_corner {
+    int image, top, left; /* In the output. */
+};
+
+/* Writes the warp's rows of PASS_PLANES planes. */
 template <precision MODE>
-__device__ void multiply_row(const thin_job &job, const char *pixels, int first_column, int first_plane,
-                             float *row)
+__device__ void multiply_rows(const thin_job &job, patch_corner corner, int first_plane, float *planes)
 {
     const int quad = threadIdx.x % 32 / 4, place = threadIdx.x % 4;
     const char *filters[2];
@@ -64,65 +72,95 @@ __device__ void multiply_row(const thin_job &job, const char *pixels, int first_
         const int tap = job.taps.take(k);
         filters[j] = job.weights + k * job.filter_bytes + tap * job.pixel_bytes;
     }
-    float sums[2][2][4] = {};
-    for (int first = 0; pixels && first < job.pixel_bytes; first += QUAD_BYTES) {
-        const int offset = first + place * CHUNK_BYTES;
-        const bool has_chunk = offset < job.pixel_bytes;
-        uint4 x[4];
+    const int column = corner.left - job.window.pad_begin[1] + quad, own_plane = first_plane + 2 * place;
+#pragma unroll 1
+    for (int row = threadIdx.x / 32; row < job.patch_rows; row += WARPS) {
+        const int y = corner.top + row - job.window.pad_begin[0];
+        const char *pixel =
+            job.input + ((int64_t(corner.image) * job.input_size[0] + y) * job.input_size[1] + column) *
+                            job.input_pitch_bytes;
+        const int bytes = unsigned(y) < unsigned(job.input_size[0]) ? job.pixel_bytes : 0;
+        float sums[2][2][4] = {};
+#pragma unroll 1
+        for (int first = 0; first < bytes; first += QUAD_BYTES) {
+            const int offset = first + place * CHUNK_BYTES;
+            uint4 x[4];
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                x[i] = chunk_if(offset < bytes && unsigned(column + 8 * i) < unsigned(job.input_size[1]),
+                                pixel + offset + 8 * i * job.input_pitch_bytes);
+            multiply_chunks<MODE>(x,
+                                  {chunk_if(offset < bytes, filters[0] + offset),
+                                   chunk_if(offset < bytes, filters[1] + offset)},
+                                  sums);
+        }
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            const int column = first_column + 8 * i + quad;
-            x[i] = chunk_if(has_chunk && unsigned(column) < unsigned(job.input_size[1]),
-                            pixels + column * job.input_pitch_bytes + offset);
-        }
-        multiply_chunks<MODE>(
-            x, {chunk_if(has_chunk, filters[0] + offset), chunk_if(has_chunk, filters[1] + offset)}, sums);
-    }
+            const int plane = own_plane + i / 2 * 8 + i % 2;
+            float *to = planes + plane * job.plane_floats + row * PATCH_COLUMNS + quad;
 #pragma unroll
-    for (int i = 0; i < 16; i++) {
-        const int half = i / 8, j = i / 4 % 2, v = i % 4, plane = first_plane + 8 * j + 2 * place + v % 2;
-        if (plane < job.planes)
-            row[plane * job.plane_floats + 16 * half + 8 * (v / 2) + quad] = sums[half][j][v];
+            for (int j = 0; j < 4 && plane < job.planes; j++)
+                to[8 * j] = sums[j / 2][i / 2][j % 2 * 2 + i % 2];
+        }
+    }
+}
+
+/* A thread sums all its rows at once, which shares the work of walking the taps. */
+template <class T> __device__ void sum_planes(const thin_job &job, patch_corner corner, const float *plane)
+{
+    const window &w = job.window;
+    const conv_epilogue &e = job.epilogue;
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const int rows = min(job.tile[0], job.output_size[0] - corner.top) - warp;
+    if (rows <= 0 || lane >= min(job.tile[1], job.output_size[1] - corner.left)) return;
+    const auto pixel = [&](int i) {
+        return (corner.image * job.output_size[0] + corner.top + warp + WARPS * i) * job.output_size[1] +
+               corner.left + lane;
+    };
+    plane += warp * PATCH_COLUMNS + lane;
+#pragma unroll 1
+    for (int k = 0; k < job.output_channels; k++) {
+        const float bias = e.bias[k];
+        float sums[WARP_ROWS] = {};
+#pragma unroll 1
+        for (int r = 0; r < w.size[0]; r++) {
+            const float *tap = plane + r * w.dilation[0] * PATCH_COLUMNS;
+#pragma unroll 3
+            for (int s = 0; s < w.size[1]; s++, tap += job.plane_floats + w.dilation[1])
+#pragma unroll
+                for (int i = 0; i < WARP_ROWS; i++)
+                    sums[i] += WARPS * i < rows ? tap[WARPS * i * PATCH_COLUMNS] : 0;
+            plane += w.size[1] * job.plane_floats;
+        }
+#pragma unroll
+        for (int i = 0; i < WARP_ROWS; i++)
+            sums[i] += bias + (e.residual && WARPS * i < rows ? float(*residual_at<T>(e, pixel(i), k)) : 0);
+        activate_all(e, sums);
+#pragma unroll
+        for (int i = 0; i < WARP_ROWS && WARPS * i < rows; i++) {
+            if (e.fp32_output)
+                *output_at<float>(e, pixel(i), k) = sums[i];
+            else
+                *output_at<T>(e, pixel(i), k) = T(sums[i]);
+        }
     }
 }
 
 template <precision MODE>
-__global__ __maxnreg__(REGISTERS) void conv_thin(const __grid_constant__ thin_job job)
+__global__ __maxnreg__(registers_for(MODE)) void conv_thin(const __grid_constant__ thin_job job)
 {
 #if __CUDA_ARCH__ >= 800
     float *planes = reinterpret_cast<float *>(dynamic_shared_memory());
     start_next_kernel();
-    const window &w = job.window;
-    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-    int image = blockIdx.x;
-    const int left = job.tiles_along[1].take(image) * job.tile[1],
-              top = job.tiles_along[0].take(image) * job.tile[0];
+    patch_corner corner = {int(blockIdx.x)};
+    corner.left = job.tiles_along[1].take(corner.image) * job.tile[1];
+    corner.top = job.tiles_along[0].take(corner.image) * job.tile[0];
     wait_for_previous_kernel();
-    for (int row = warp; row < job.patch_rows; row += WARPS) {
-        const int y = top + row - w.pad_begin[0];
-        const char *pixels =
-            job.input + (int64_t(image) * job.input_size[0] + y) * job.input_size[1] * job.input_pitch_bytes;
-        for (int plane = 0; plane < job.planes; plane += PASS_PLANES)
-            multiply_row<MODE>(job, unsigned(y) < unsigned(job.input_size[0]) ? pixels : nullptr,
-                               left - w.pad_begin[1], plane, planes + row * PATCH_COLUMNS);
-    }
+#pragma unroll 1
+    for (int plane = 0; plane < job.planes; plane += PASS_PLANES)
+        multiply_rows<MODE>(job, corner, plane, planes);
     __syncthreads(); /* Every warp waits for the rows above and below its own. */
-
-    if (lane >= min(job.tile[1], job.output_size[1] - left)) return;
-    for (int row = warp; row < min(job.tile[0], job.output_size[0] - top); row += WARPS) {
-        const int pixel = (image * job.output_size[0] + top + row) * job.output_size[1] + left + lane;
-        const float *plane = planes + row * PATCH_COLUMNS + lane;
-#pragma unroll 1
-        for (int k = 0; k < job.output_channels; k++) {
-            float sum = job.epilogue.bias[k];
-#pragma unroll 1
-            for (int r = 0; r < w.size[0]; r++)
-#pragma unroll 3
-                for (int s = 0; s < w.size[1]; s++, plane += job.plane_floats)
-                    sum += plane[r * w.dilation[0] * PATCH_COLUMNS + s * w.dilation[1]];
-            finish_value<storage_of<MODE>>(job.epilogue, pixel, k, sum);
-        }
-    }
+    sum_planes<storage_of<MODE>>(job, corner, planes);
 #endif
 }
 
@@ -170,7 +208,7 @@ kernel_cost estimate(const problem *p, const device_desc *device, const thin_job
     const kernel_demand demand = {
         .blocks = shape.grid.x,
         .threads = shape.threads,
-        .registers = REGISTERS,
+        .registers = registers_for(p->precision),
         .shared_bytes = shape.shared_bytes,
         .memory_bytes = problem_bytes(p),
         .unit = work.unit,
@@ -194,7 +232,7 @@ int configure(const problem *p, const device_desc *device, kernel_config *config
         x.dims[AXIS_C] * elem_bytes(x.type) % CHUNK_BYTES || x.dims[AXIS_C] > UINT16_MAX)
         return 0;
     int count = 0;
-    for (const int patch_rows : {8, 16, 32}) {
+    for (const int patch_rows : {WARPS, 2 * WARPS, WARP_ROWS * WARPS}) {
         if (patch_rows <= reach(p, 0)) continue;
         const thin_job job = job_of(p, patch_rows);
         if (shape_of(p, job).shared_bytes > device->shared_bytes_per_block) break;

@@ -75,7 +75,8 @@ enum {
     PATCH_PAIRS = PATCH_OUTPUTS / 2,
     TALL_PATCH_ROWS = 24,
     PAIR_POSITIONS = 4,
-    FUSED_THREADS = 384,
+    PRODUCT_WARPS = 8, /* As many again load and transform: one alone issues only every seventh clock. */
+    FUSED_THREADS = 2 * PRODUCT_WARPS * 32,
     PIXEL_ROW_BYTES = PATCH_PAIRS * OPERAND_ROW_BYTES,
     TAP_WEIGHT_BYTES = GROUP_ROWS * OPERAND_ROW_BYTES,
     STEP_WEIGHT_BYTES = 3 * TAP_WEIGHT_BYTES,

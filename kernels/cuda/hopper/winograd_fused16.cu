@@ -8,7 +8,7 @@
  *           of sums are enough, and they never leave the tensor cores.
  * Step      A pass's two positions of 32 input channels. The filter's three rows read the same transformed
  *           pixels at an offset.
- * Budget    Two warpgroups multiply, with up to 192 sums a thread. Three warps load and transform pixels, and
+ * Budget    Two warpgroups multiply, with up to 192 sums a thread. Seven warps load and transform pixels, and
  *           one loads weights. One block an SM.
  * Weak at   Few tiles, since a sum is never split, and 64 output channels or fewer, which leave half idle. */
 #include "kernels/cuda/conv/ptx.cuh"
@@ -17,7 +17,7 @@
 namespace
 {
 
-constexpr int TILE_CHANNELS = 2 * GROUP_ROWS, PRODUCT_WARPS = 8, PIXEL_WARPS = 3, PIECE_BYTES = 16;
+constexpr int TILE_CHANNELS = 2 * GROUP_ROWS, PIXEL_WARPS = 7, PIECE_BYTES = 16;
 
 /* A stage of pixels is an operand's row for each pair of each row, and then for each row's last two pixels.
  */
@@ -46,26 +46,27 @@ __device__ void load_weights(const fused_job &job, ring stages)
             stages.advance();
         }
     }
-    job.later.prefetch();
 }
 
 /* (a + sign * b) / 2, which cannot overflow. */
-template <class T> __device__ uint4 mean(uint4 a, float sign, uint4 b)
+template <class T> __device__ uint4 mean(uint4 a, int sign, uint4 b)
 {
     const auto of_words = [=](uint32_t first, uint32_t second) {
-        const uint32_t words[] = {first, pack_pair<T>(0.5f, 0.5f), second, pack_pair<T>(sign / 2, sign / 2)};
-        pair_of<T> pairs[4];
+        const uint32_t words[] = {first, second, pack_pair<T>(0.5f, 0.5f)};
+        pair_of<T> pairs[3];
         memcpy(pairs, words, sizeof pairs);
-        const pair_of<T> result = __hfma2(pairs[0], pairs[1], __hmul2(pairs[2], pairs[3]));
+        const pair_of<T> halved = __hmul2(pairs[1], pairs[2]);
+        const pair_of<T> result = __hfma2(pairs[0], pairs[2], sign < 0 ? __hneg2(halved) : halved);
         return reinterpret_cast<const uint32_t &>(result);
     };
     return {of_words(a.x, b.x), of_words(a.y, b.y), of_words(a.z, b.z), of_words(a.w, b.w)};
 }
 
-/* A warp copies every third row of the patch, and transforms it in place a step later. Of a pair's inputs d0
- * to d3, the halves of its row get d1 and d2 in the first pass, and d0 and d1 in the second. */
+/* A warp copies every seventh row of the patch, and transforms it in place a step later. Of a pair's inputs
+ * d0 to d3, the halves of its row get d1 and d2 in the first pass, and d0 and d1 in the second. */
 template <class T, int ROWS> struct patch_rows {
     static constexpr int TURNS = (ROWS + 2 + PIXEL_WARPS - 1) / PIXEL_WARPS;
+    static constexpr int TURN_BYTES = PIXEL_WARPS * PIXEL_ROW_BYTES;
     const fused_job &job;
     const int warp, lane = threadIdx.x % 32;
     /* Neighbouring quads take pairs four apart, whose swizzled halves lie in different banks. */
@@ -96,16 +97,14 @@ template <class T, int ROWS> struct patch_rows {
             const int start = __shfl_sync(~0u, lanes_row, row(turn));
 #pragma unroll
             for (int half = 0; half < 2; half++)
-                copy_piece(job, (to ^ half * HALF_ROW_BYTES) + turn * PIXEL_WARPS * PIXEL_ROW_BYTES, channels,
+                copy_piece(job, (to ^ half * HALF_ROW_BYTES) + turn * TURN_BYTES, channels,
                            start + column(half));
         }
-#pragma unroll
-        for (int turn = 0; pass == 1 && turn < TURNS; turn += 4) {
-            const int own = row(turn + lane / 8), start = __shfl_sync(~0u, lanes_row, own);
-            if (own < ROWS + 2)
-                copy_piece(job, stage + EDGES + own * OPERAND_ROW_BYTES + lane % 8 * PIECE_BYTES, channels,
-                           start + column(2));
-        }
+        static_assert(TURNS <= 4, "eight lanes copy each row's edge");
+        const int edge_row = row(lane / 8), edge = __shfl_sync(~0u, lanes_row, edge_row) + column(2);
+        if (pass == 1 && edge_row < ROWS + 2)
+            copy_piece(job, stage + EDGES + edge_row * OPERAND_ROW_BYTES + lane % 8 * PIECE_BYTES, channels,
+                       edge);
         commit_copies();
     }
 
@@ -114,30 +113,33 @@ template <class T, int ROWS> struct patch_rows {
         return shared_at<uint4>((first ^ half * HALF_ROW_BYTES) + offset);
     }
 
-    template <int PASS> __device__ void transform_rows(uint32_t stage) const
+    /* m1 = d1 + d2, and m2 = d2 - d1. */
+    __device__ void transform_for_first_pass(uint32_t stage) const
     {
-        constexpr int BATCH = PASS ? 2 : 3, TURN_BYTES = PIXEL_WARPS * PIXEL_ROW_BYTES;
+        const uint32_t own = stage + warp * PIXEL_ROW_BYTES + piece_offset(pair);
+#pragma unroll
+        for (int turn = 0; turn < TURNS && has_row(turn); turn++) {
+            const uint4 d1 = piece(own, 0, turn * TURN_BYTES), d2 = piece(own, 1, turn * TURN_BYTES);
+            piece(own, 0, turn * TURN_BYTES) = mean<T>(d2, 1, d1);
+            piece(own, 1, turn * TURN_BYTES) = mean<T>(d2, -1, d1);
+        }
+    }
+
+    /* m0 = d0 - d2, and m3 = d3 - d1. The next pair's halves are d2 and d3. */
+    __device__ void transform_for_second_pass(uint32_t stage) const
+    {
         const bool is_last = pair == PATCH_PAIRS - 1;
         const int next_row_bytes = is_last ? OPERAND_ROW_BYTES : PIXEL_ROW_BYTES;
         const uint32_t own = stage + warp * PIXEL_ROW_BYTES + piece_offset(pair);
-        const uint32_t next =
+        uint32_t next =
             stage + warp * next_row_bytes + (is_last ? EDGES + piece_offset(0) : piece_offset(pair + 1));
 #pragma unroll
-        for (int first = 0; first < TURNS; first += BATCH) {
-            uint4 halves[BATCH][2];
-#pragma unroll
-            for (int turn = first; turn < min(first + BATCH, TURNS) && has_row(turn); turn++) {
-                const uint4 a = piece(own, 0, turn * TURN_BYTES), b = piece(own, 1, turn * TURN_BYTES);
-                const int next_offset = turn * PIXEL_WARPS * next_row_bytes;
-                halves[turn - first][0] =
-                    PASS ? mean<T>(a, -1, piece(next, 0, next_offset)) : mean<T>(b, 1, a);
-                halves[turn - first][1] = mean<T>(PASS ? piece(next, 1, next_offset) : b, -1, PASS ? b : a);
-            }
+        for (int turn = 0; turn < TURNS && has_row(turn); turn++, next += PIXEL_WARPS * next_row_bytes) {
+            const uint4 m0 = mean<T>(piece(own, 0, turn * TURN_BYTES), -1, piece(next, 0, 0));
+            const uint4 m3 = mean<T>(piece(next, 1, 0), -1, piece(own, 1, turn * TURN_BYTES));
             __syncwarp(); /* Each lane waits for its neighbour to have read what it overwrites. */
-#pragma unroll
-            for (int turn = first; turn < min(first + BATCH, TURNS) && has_row(turn); turn++)
-                for (int half = 0; half < 2; half++)
-                    piece(own, half, turn * TURN_BYTES) = halves[turn - first][half];
+            piece(own, 0, turn * TURN_BYTES) = m0;
+            piece(own, 1, turn * TURN_BYTES) = m3;
         }
     }
 
@@ -146,9 +148,9 @@ template <class T, int ROWS> struct patch_rows {
         wait_for_copies<LATER_COPIES>();
         __syncwarp();
         if (pass == 0)
-            transform_rows<0>(stages.buffer);
+            transform_for_first_pass(stages.buffer);
         else
-            transform_rows<1>(stages.buffer);
+            transform_for_second_pass(stages.buffer);
         fence_for_async_readers();
         arrive_as_warp(stages.full);
         stages.advance();
@@ -265,7 +267,7 @@ __global__ void __launch_bounds__(FUSED_THREADS, 1) winograd_fused16(const __gri
     init_ring_barriers(pixels.first_barrier, PIXEL_STAGES, PIXEL_WARPS, PRODUCT_WARPS);
     init_ring_barriers(weights.first_barrier, WEIGHT_STAGES, 1, PRODUCT_WARPS);
     if (warp >= PRODUCT_WARPS) {
-        give_up_registers_to<56>();
+        give_up_registers_to<32>();
         if (warp < PRODUCT_WARPS + PIXEL_WARPS)
             patch_rows<T, ROWS>{job, warp - PRODUCT_WARPS}.run(pixels);
         else if (elected())

@@ -6,7 +6,7 @@
  * Step      One position of 32 input channels, for the filter's three rows, which read the same transformed
  *           pixels at an offset. Its sum goes straight into the pair's two outputs, so a thread needs three
  *           sets of sums. The 2D form would need five, or sixteen, and leave too small a tile.
- * Budget    Two warpgroups multiply, with up to 192 sums a thread, and one transforms. One block an SM.
+ * Budget    Two warpgroups multiply, with up to 192 sums a thread, and two transform. One block an SM.
  * Weak at   Few tiles, since a sum is never split, and phases much smaller than a tile. */
 #include "kernels/cuda/hopper/winograd_fused32_input.cuh"
 #include "kernels/cuda/hopper/winograd_fused_output.cuh"
@@ -102,14 +102,14 @@ __global__ void __launch_bounds__(FUSED_THREADS, 1) winograd_fused32(const __gri
     /* Through a shuffle, the compiler knows that the warp's threads agree. */
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
     const uint32_t base = uint32_t(__cvta_generic_to_shared(shared));
-    /* A step is full after four warps' pixels and the weights, and empty after eight warps' products. */
-    init_ring_barriers(base + memory::BARRIERS, memory::STAGES, 5, 8);
+    /* A step is full after each transforming warp's pixels and the weights. */
+    init_ring_barriers(base + memory::BARRIERS, memory::STAGES, PIXEL_WARPS + 1, PRODUCT_WARPS);
     wait_for_previous_kernel();
-    if (warp >= 8) {
-        if constexpr (memory::GROUPS == 2) give_up_registers_to<56>();
-        fused_input<PARTS, CHANNELS>{job, base}.run();
+    if (warp >= PRODUCT_WARPS) {
+        if constexpr (memory::GROUPS == 2) give_up_registers_to<40>();
+        fused_input<PARTS, CHANNELS>{job, base, warp - PRODUCT_WARPS}.run();
     } else {
-        if constexpr (memory::GROUPS == 2) take_registers_to<224>();
+        if constexpr (memory::GROUPS == 2) take_registers_to<216>();
         fused_sums<PARTS, CHANNELS>{job, warp}.run(base);
     }
 }

@@ -1,12 +1,15 @@
-/* The warpgroup of a fused Winograd convolution that loads, scales and transforms a map of floats.
+/* The warps of a fused Winograd convolution that load, scale and transform a map of floats.
  *
  * A piece is four channels of a pixel. A thread copies one piece of one of the first 16 columns in every
- * row, and up to three of the last two columns. It transforms one piece of one pair in every other row. */
+ * other row, and up to two of the last two columns. It transforms one piece of one pair in every fourth row.
+ */
 #ifndef CNNRT_KERNELS_CUDA_HOPPER_WINOGRAD_FUSED32_INPUT_CUH
 #define CNNRT_KERNELS_CUDA_HOPPER_WINOGRAD_FUSED32_INPUT_CUH
 
 #include "kernels/cuda/conv/ptx.cuh"
 #include "kernels/cuda/hopper/winograd_fused_block.cuh"
+
+constexpr int PIXEL_WARPS = FUSED_THREADS / 32 - PRODUCT_WARPS;
 
 /* A ring of steps, each the transformed pixels, their inverse scales and the weights. Then two patches of
  * input as it is, the largest magnitudes of each, and the ring's barriers. */
@@ -16,7 +19,7 @@ template <int CHANNELS> struct fused_memory {
     static constexpr int STAGE_BYTES = WEIGHTS + GROUPS * STEP_WEIGHT_BYTES;
     static constexpr int PATCH_BYTES = PATCH_INPUTS * PATCH_INPUTS * BLOCK_CHANNELS * sizeof(float);
     static constexpr int PATCHES = STAGES * STAGE_BYTES, MAGNITUDES = PATCHES + 2 * PATCH_BYTES;
-    static constexpr int MAGNITUDE_BYTES = 64, BARRIERS = MAGNITUDES + 2 * MAGNITUDE_BYTES;
+    static constexpr int MAGNITUDE_BYTES = 128, BARRIERS = MAGNITUDES + 2 * MAGNITUDE_BYTES;
     static_assert(BARRIERS + 16 * STAGES <= FUSED_SHARED_BYTES, "the budget");
 
     __device__ static ring steps(uint32_t base) { return {base, base + BARRIERS, STAGE_BYTES, STAGES}; }
@@ -28,39 +31,49 @@ template <int PARTS, int CHANNELS> struct fused_input {
     static constexpr int PATCH_ROW_BYTES = PATCH_INPUTS * PIXEL_BYTES, STEPS = PARTS * PAIR_POSITIONS / 2;
     const fused_job &job;
     const uint32_t base;
-    const int thread = threadIdx.x % 128;
+    const int warp, thread = threadIdx.x % (32 * PIXEL_WARPS);
+    /* Of the tile that is being copied. Each lane knows the row of its number. */
+    int lanes_row, own_column, edge_column;
 
     __device__ uint32_t patch(int buffer) const
     {
         return base + memory::PATCHES + buffer * memory::PATCH_BYTES;
     }
-    __device__ int edge_row(int turn) const { return thread / 16 + 8 * turn; }
+    __device__ int own_row(int turn) const { return warp / 4 + 2 * turn; }
+    __device__ uint32_t own_piece(int buffer, int turn) const
+    {
+        return patch(buffer) + own_row(turn) * PATCH_ROW_BYTES + thread % 128 * PIECE_BYTES;
+    }
+    __device__ int edge_turns() const { return warp == PIXEL_WARPS - 2 ? 2 : 1; }
+    __device__ int edge_row(int turn) const { return turn ? PATCH_OUTPUTS + thread / 16 % 2 : thread / 16; }
     __device__ uint32_t edge_piece(int buffer, int turn) const
     {
         return patch(buffer) + edge_row(turn) * PATCH_ROW_BYTES + PATCH_OUTPUTS * PIXEL_BYTES +
                thread % 16 * PIECE_BYTES;
     }
 
-    __device__ void start_copies(int index, int block, int buffer) const
+    __device__ void locate_tile(int index)
     {
         const fused_tile t(job, index);
+        lanes_row = job.rows.input_pixel(t.row_patch, thread % 32);
+        own_column = job.columns.input_pixel(t.column_patch, thread % 128 / 8);
+        edge_column = job.columns.input_pixel(t.column_patch, PATCH_OUTPUTS + thread / 8 % 2);
+    }
+
+    __device__ void start_copies(int block, int buffer) const
+    {
         const int channel = block * BLOCK_CHANNELS + thread % 8 * 4;
-        const bool has_channels = channel < job.input_channels;
-        const char *channels = job.input + (has_channels ? channel : 0) * sizeof(float);
-        const int lanes_row = job.rows.input_pixel(t.row_patch, thread % 32);
-        const int column = has_channels ? job.columns.input_pixel(t.column_patch, thread / 8) : OUTSIDE;
-        const int edge =
-            has_channels ? job.columns.input_pixel(t.column_patch, PATCH_OUTPUTS + thread / 8 % 2) : OUTSIDE;
+        const char *channels = job.input + channel * sizeof(float);
+        const auto copy = [&](uint32_t to, int row, int column) {
+            copy_piece(job, to, channels,
+                       __shfl_sync(~0u, lanes_row, row) + (channel < job.input_channels ? column : OUTSIDE));
+        };
 #pragma unroll
-        for (int row = 0; row < PATCH_INPUTS; row++)
-            copy_piece(job, patch(buffer) + row * PATCH_ROW_BYTES + thread * PIECE_BYTES, channels,
-                       __shfl_sync(~0u, lanes_row, row) + column);
+        for (int turn = 0; turn < PATCH_INPUTS / 2; turn++)
+            copy(own_piece(buffer, turn), own_row(turn), own_column);
 #pragma unroll
-        for (int turn = 0; turn < 3; turn++) {
-            const int row = __shfl_sync(~0u, lanes_row, edge_row(turn));
-            if (edge_row(turn) < PATCH_INPUTS)
-                copy_piece(job, edge_piece(buffer, turn), channels, row + edge);
-        }
+        for (int turn = 0; turn < 2 && turn < edge_turns(); turn++)
+            copy(edge_piece(buffer, turn), edge_row(turn), edge_column);
         commit_copies();
     }
 
@@ -78,25 +91,29 @@ template <int PARTS, int CHANNELS> struct fused_input {
         wait_for_copies<0>();
         float own = 0, edge = 0;
 #pragma unroll
-        for (int row = 0; row < PATCH_INPUTS; row++)
-            own = with_piece(own, patch(buffer) + row * PATCH_ROW_BYTES + thread * PIECE_BYTES);
+        for (int turn = 0; turn < PATCH_INPUTS / 2; turn++) own = with_piece(own, own_piece(buffer, turn));
 #pragma unroll
-        for (int turn = 0; turn < 3; turn++)
-            if (edge_row(turn) < PATCH_INPUTS) edge = with_piece(edge, edge_piece(buffer, turn));
-        /* One for each two columns, but for the last two, one from each warp. They order as their bits do. */
+        for (int turn = 0; turn < 2 && turn < edge_turns(); turn++)
+            edge = with_piece(edge, edge_piece(buffer, turn));
+        /* For each two columns, one from either warpgroup. For the last two, one from each warp. They order
+         * as their bits do. */
         int *largest = &shared_at<int>(base + memory::MAGNITUDES + buffer * memory::MAGNITUDE_BYTES);
         const int left = __reduce_max_sync(~0u, thread % 32 < 16 ? __float_as_int(own) : 0);
         const int right = __reduce_max_sync(~0u, thread % 32 < 16 ? 0 : __float_as_int(own));
         const int last = __reduce_max_sync(~0u, __float_as_int(edge));
         if (thread % 32 == 0) {
-            largest[thread / 16] = left;
-            largest[thread / 16 + 1] = right;
-            largest[PATCH_PAIRS + thread / 32] = last;
+            largest[warp % 4 * 4 + warp / 4] = left;
+            largest[warp % 4 * 4 + warp / 4 + 2] = right;
+            largest[2 * PATCH_PAIRS + warp] = last;
         }
         /* Every thread waits for the others' copies, and for them to be done with the other patch. */
-        asm volatile("bar.sync 1, 128;" ::: "memory");
-        int bits = max(largest[pair], largest[pair + 1]);
-        for (int i = 1; i < 4 && pair == PATCH_PAIRS - 1; i++) bits = max(bits, largest[PATCH_PAIRS + i]);
+        asm volatile("bar.sync 1, %0;" ::"n"(32 * PIXEL_WARPS) : "memory");
+        int bits = 0;
+#pragma unroll
+        for (int i = 0; i < 1 + PIXEL_WARPS / 2 && (i < 2 || pair == PATCH_PAIRS - 1); i++) {
+            const int2 two = reinterpret_cast<const int2 *>(largest)[pair + i];
+            bits = max(bits, max(two.x, two.y));
+        }
         return block_scale(__int_as_float(bits));
     }
 
@@ -111,36 +128,32 @@ template <int PARTS, int CHANNELS> struct fused_input {
     /* The compiler drops the columns that a step does not need. */
     __device__ void write_step(int step, int buffer, int pair, float scale, uint32_t stage) const
     {
-        constexpr int BATCH = 3; /* Rows whose loads are in flight together. */
+        const int first_row = warp / 2;
         const uint32_t from =
-            patch(buffer) + thread / 64 * PATCH_ROW_BYTES + 2 * pair * PIXEL_BYTES + thread % 8 * PIECE_BYTES;
+            patch(buffer) + first_row * PATCH_ROW_BYTES + 2 * pair * PIXEL_BYTES + thread % 8 * PIECE_BYTES;
         const uint32_t to =
-            stage + (thread / 64 * PATCH_PAIRS + pair) * OPERAND_ROW_BYTES + ((thread % 8 * 8) ^ (pair * 16));
+            stage + first_row * PIXEL_ROW_BYTES + pair * OPERAND_ROW_BYTES + ((thread % 8 * 8) ^ (pair * 16));
+        const auto load_row = [&](int row, float(&d)[4][4]) {
 #pragma unroll
-        for (int first = 0; first < PATCH_INPUTS; first += 2 * BATCH) {
-            float d[BATCH][4][4];
+            for (int i = 0; i < 4; i++)
+                load_floats(&shared_at<float>(from + row * PATCH_ROW_BYTES + i * PIXEL_BYTES), d[i]);
+        };
+        const auto has_row = [&](int row) { return row < PATCH_OUTPUTS || row + first_row < PATCH_INPUTS; };
+        float d[4][4];
+        load_row(0, d);
 #pragma unroll
-            for (int i = 0; i < 4 * BATCH; i++)
-                load_floats(
-                    &shared_at<float>(from + (first + i / 4 * 2) * PATCH_ROW_BYTES + i % 4 * PIXEL_BYTES),
-                    d[i / 4][i % 4]);
+        for (int row = 0; row < PATCH_INPUTS && has_row(row); row += 4) {
+            const auto at = [&](int position, int c) { return transform(position, d, c, scale); };
+            part_pair halves[2];
 #pragma unroll
-            for (int i = 0; i < BATCH; i++) {
-                part_pair halves[2];
-#pragma unroll
-                for (int c = 0; c < 4; c += 2) {
-                    const auto at = [&](int position, int next) {
-                        return transform(position, d[i], c + next, scale);
-                    };
-                    halves[c / 2] =
-                        PARTS == 2 ? split_pair(at(step, 0), at(step, 1))
-                                   : part_pair{pack_pair<half>(at(2 * step, 0), at(2 * step, 1)),
-                                               pack_pair<half>(at(2 * step + 1, 0), at(2 * step + 1, 1))};
-                }
-                const int row_offset = (first + 2 * i) * PIXEL_ROW_BYTES;
-                shared_at<uint2>(to + row_offset) = {halves[0].high, halves[1].high};
-                shared_at<uint2>((to ^ HALF_ROW_BYTES) + row_offset) = {halves[0].low, halves[1].low};
-            }
+            for (int c = 0; c < 4; c += 2)
+                halves[c / 2] =
+                    PARTS == 2 ? split_pair(at(step, c), at(step, c + 1))
+                               : part_pair{pack_pair<half>(at(2 * step, c), at(2 * step, c + 1)),
+                                           pack_pair<half>(at(2 * step + 1, c), at(2 * step + 1, c + 1))};
+            if (has_row(row + 4)) load_row(row + 4, d); /* The compiler would not move it above the stores. */
+            shared_at<uint2>(to + row * PIXEL_ROW_BYTES) = {halves[0].high, halves[1].high};
+            shared_at<uint2>((to ^ HALF_ROW_BYTES) + row * PIXEL_ROW_BYTES) = {halves[0].low, halves[1].low};
         }
     }
 
@@ -156,23 +169,28 @@ template <int PARTS, int CHANNELS> struct fused_input {
                        STEP_WEIGHT_BYTES, steps.full);
     }
 
-    __device__ void run() const
+    __device__ void run()
     {
         /* Neighbouring threads take pairs four apart, whose swizzled halves lie in different banks. */
         const int pair = thread / 8 % 2 * 4 + thread / 16 % 4;
+        const bool loads_weights = warp == PIXEL_WARPS - 1; /* It has a row fewer to transform. */
         ring steps = memory::steps(base);
-        start_copies(blockIdx.x, 0, 0);
+        locate_tile(blockIdx.x);
+        start_copies(0, 0);
 #pragma unroll 1
         for (int index = blockIdx.x, block = 0, buffer = 0; index < job.tile_count; buffer ^= 1) {
             const block_scale scale = find_scale(buffer, pair);
             const int next_block = block + 1 < job.input_blocks ? block + 1 : 0;
             const int next_index = next_block ? index : index + gridDim.x;
-            if (next_index < job.tile_count) start_copies(next_index, next_block, buffer ^ 1);
+            if (next_index < job.tile_count) {
+                if (next_block == 0) locate_tile(next_index);
+                start_copies(next_block, buffer ^ 1);
+            }
 #pragma unroll
             for (int step = 0; step < STEPS; step++) {
                 steps.wait_until_empty();
-                if (thread == 0) load_weights(index, block, step, steps);
-                if (thread < 64 && thread % 8 == 0)
+                if (loads_weights && elected()) load_weights(index, block, step, steps);
+                if (step == 0 && warp / 2 == 2 && thread % 8 == 0)
                     shared_at<float>(steps.buffer + memory::INVERSES + 4 * pair) = scale.inverse;
                 write_step(step, buffer, pair, scale.factor, steps.buffer);
                 fence_for_async_readers();
@@ -182,7 +200,6 @@ template <int PARTS, int CHANNELS> struct fused_input {
             index = next_index;
             block = next_block;
         }
-        if (thread == 0) job.later.prefetch();
     }
 };
 

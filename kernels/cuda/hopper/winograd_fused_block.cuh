@@ -53,7 +53,6 @@ struct fused_job {
     const char *input, *weights;
     const float *weight_inverses;
     conv_epilogue epilogue;
-    later_weights later;
 };
 
 struct fused_tile {
@@ -126,7 +125,6 @@ inline const char *launch_fused(void (*kernel)(fused_job), const problem *p, con
     job.weights = static_cast<const char *>(args->packed) + winograd_weights_offset(p);
     job.weight_inverses = static_cast<const float *>(args->packed);
     job.epilogue = epilogue_of(p, args);
-    job.later = later_weights(args, tiling.blocks);
     return launch_kernel(kernel, {dim3(tiling.blocks), FUSED_THREADS, FUSED_SHARED_BYTES}, args, job);
 }
 

@@ -70,25 +70,6 @@ __device__ inline void init_ring_barriers(uint32_t first, int stages, int filler
     __syncthreads();
 }
 
-/* The weights of a later step, of which each block pulls a share into L2. */
-struct later_weights {
-    const char *first;
-    int bytes, share_bytes;
-
-    later_weights() = default;
-    later_weights(const launch_args *args, int blocks)
-        : first(static_cast<const char *>(args->prefetch)), bytes(int(args->prefetch_bytes / 16 * 16)),
-          share_bytes(int(round_up(ceil_div(bytes, blocks), 1024)))
-    {
-    }
-
-    __device__ void prefetch() const
-    {
-        const int offset = blockIdx.x * share_bytes;
-        if (offset < bytes) prefetch_to_l2(first + offset, min(share_bytes, bytes - offset));
-    }
-};
-
 /* A warpgroup that only moves data hands registers to those that hold sums. */
 template <int COUNT> __device__ inline void give_up_registers_to()
 {
