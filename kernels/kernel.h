@@ -21,8 +21,8 @@ typedef struct kernel_config {
 } kernel_config;
 
 /* A layout of convolution weights. Engines share packed weights, so the bytes may depend only on the
- * filter's dims, the groups, the precision, the fusions' filters and the constants themselves. Those of a
- * transposed convolution may also depend on its window and its bias. */
+ * filter's dims, the groups, the precision, the fusions' filters and the constants, bias included. Those of a
+ * transposed convolution may also depend on its window. */
 typedef struct weight_packing {
     size_t (*bytes)(const problem *p);
     /* constants[i] is operand i in host memory. packed is host memory, and starts as zeros.

@@ -40,10 +40,8 @@ static item packed_item(const plan *p, const step *s, const void **address)
     KEY_ADD(&packed.key, packed.bytes);
     KEY_ADD(&packed.key, p->precision);
     KEY_ADD(&packed.key, s->problem.params.conv.groups);
-    if (s->problem.op == OP_CONV_TRANSPOSE) {
-        KEY_ADD(&packed.key, s->problem.params.conv.window);
-        add_constant_to_key(&p->buffers[s->inputs[CONV_BIAS].buffer], &packed.key);
-    }
+    if (s->problem.op == OP_CONV_TRANSPOSE) KEY_ADD(&packed.key, s->problem.params.conv.window);
+    add_constant_to_key(&p->buffers[s->inputs[CONV_BIAS].buffer], &packed.key);
     for (int i = 0; i < MAX_OPERANDS; i++) {
         if (!step_packs_operand(s, i)) continue;
         KEY_ADD(&packed.key, s->problem.inputs[i].dims);

@@ -119,6 +119,7 @@ static const conv_row dilated[] = {
     {{3, 32, 9, 10}, 16, .window = {{3}, {1}, {1, 2}, PADS(1, 0, 0, 1)}},
     {{2, 32, 21, 20}, 16, DILATED(2), .act = RELU, .nan = true},
     {{1, 64, 9, 9}, 32, DILATED(2), .amplitude = 60000}, /* A sum of two inputs would overflow fp16. */
+    {{1, 64, 9, 9}, 32, DILATED(1), .amplitude = 1e30f}, /* Floats far outside fp16's range. */
     {{1, 128, 50, 70}, 264, DILATED(2), .residual = IN_PLACE, .act = RELU},
 };
 
@@ -197,6 +198,15 @@ static const conv_row grouped[] = {
     {{2, 64, 5, 6}, 64, SAME(3, 1), .groups = 4, TO_FP32},
     {{2, 24, 5, 6}, 24, SAME(3, 1), .groups = 24, TO_FP32},
     {{2, 64, 9, 9}, 64, SAME(3, 1), .groups = 8, .act = RELU, .nan = true},
+};
+
+/* Few channels on both sides, in rows that divide into runs of 2, 4 or 8 pixels. */
+static const conv_row narrow[] = {
+    {{2, 32, 13, 22}, 32, SAME(3, 1), .residual = IN_PLACE, .act = RELU},
+    {{2, 16, 11, 36}, 16, SAME(3, 1), .residual = APART, .act = RELU, LATE},
+    {{1, 8, 17, 40}, 8, SAME(3, 1), .act = {.kind = ACT_SILU}},
+    {{3, 8, 9, 8}, 24, .window = {{5, 3}, {2, 1}, PADS(2, 1, 1, 1)}},
+    {{1, 24, 7, 2}, 8, SAME(3, 1)},
 };
 
 /* Last layers: masks and colour images. */
@@ -336,7 +346,8 @@ static void add_conv(case_list *list, operation op, const conv_row *row)
     if (row->side_c) add_side_conv(row, p);
 
     c->planted = row->nan ? NAN : 0;
-    c->ranges[CONV_INPUT] = (value_range){-row->amplitude, row->amplitude};
+    const float amplitude = c->p.precision == PRECISION_FP16 ? fminf(row->amplitude, 60000) : row->amplitude;
+    c->ranges[CONV_INPUT] = (value_range){-amplitude, amplitude};
     if (row->act.kind == ACT_SQRT) c->ranges[CONV_BIAS] = (value_range){20, 30}; /* Every sum is positive. */
 }
 
@@ -380,6 +391,7 @@ void add_conv_cases(case_list *list)
     add_rows(list, OP_CONV, dilated, COUNT_OF(dilated));
     add_rows(list, OP_CONV, fused, COUNT_OF(fused));
     add_rows(list, OP_CONV, stems, COUNT_OF(stems));
+    add_rows(list, OP_CONV, narrow, COUNT_OF(narrow));
     add_rows(list, OP_CONV, heads, COUNT_OF(heads));
     add_rows(list, OP_CONV, products, COUNT_OF(products));
     add_rows(list, OP_CONV, grouped, COUNT_OF(grouped));

@@ -1,3 +1,4 @@
+#include "kernels/cuda/hopper/merged_pixels.h"
 #include "kernels/cuda/hopper/stem_layout.h"
 #include "kernels/cuda/hopper/subpixel.h"
 #include "kernels/cuda/hopper/wgmma_layout.h"
@@ -24,6 +25,7 @@ static const kernel_def conv_stem_wgmma = {
 };
 
 const kernel_def *const cuda_hopper_kernels[] = {&conv_wgmma,
+                                                 &conv_merged_pixels,
                                                  &conv_stem_wgmma,
                                                  &conv_transpose_by_pixels,
                                                  &conv_transpose_by_rows,
