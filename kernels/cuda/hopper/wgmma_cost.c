@@ -17,43 +17,45 @@ static const struct {
     double epilogue, epilogue_pixel, residual_pixel, two_group_pixel_factor, wide_pixel_factor;
     double between_tiles, two_group_between_tiles;
     double exchange, exchange_rate, exchange_barrier;
-    double memory_share, cached_share, cold_weight_share;
+    double cached_share, early_weight_bytes, map_memory_share;
 } H100 = {
-    .launch = 2040,
-    .late_start = 887,
-    .further_wave = 259,
-    .pairing = 0.887,
-    .math_factor = 1.05,
-    .crowded_math_factor = 0.096,
-    .lone_block_factor = 1.13,
-    .step = 147,
-    .refilling_step = 277,
-    .two_group_step_factor = 1.3,
-    .conversion = 369,
-    .conversion_rate = 14,
-    .shared_rate = 162,
-    .load_rate = 68.5,
-    .crowded_l2_rate = 35.7,
-    .first_load_rate = 20.2,
-    .store_rate = 23.4,
-    .pixel_latency = 2430,
-    .weight_latency = 2640,
-    .residual_latency = 2720,
-    .single_stage_wait = 2740,
-    .epilogue = 489,
-    .epilogue_pixel = 4.86,
-    .residual_pixel = 2.91,
-    .two_group_pixel_factor = 0.475,
-    .wide_pixel_factor = 1.87,
-    .between_tiles = 762,
-    .two_group_between_tiles = 1350,
-    .exchange = 850,
-    .exchange_rate = 17,
-    .exchange_barrier = 1720,
-    .memory_share = 0.971,
-    .cached_share = 0.568,
-    .cold_weight_share = 0.256,
+    .launch = 1650,
+    .late_start = 1120,
+    .further_wave = 280,
+    .pairing = 0.878,
+    .math_factor = 1.1,
+    .crowded_math_factor = 0.128,
+    .lone_block_factor = 0.84,
+    .step = 174,
+    .refilling_step = 290,
+    .two_group_step_factor = 1.45,
+    .conversion = 351,
+    .conversion_rate = 23.5,
+    .shared_rate = 174,
+    .load_rate = 56.9,
+    .crowded_l2_rate = 39.8,
+    .first_load_rate = 29.3,
+    .store_rate = 26.9,
+    .pixel_latency = 1740,
+    .weight_latency = 2060,
+    .residual_latency = 3550,
+    .single_stage_wait = 2640,
+    .epilogue = 733,
+    .epilogue_pixel = 6.29,
+    .residual_pixel = 2.8,
+    .two_group_pixel_factor = 0.556,
+    .wide_pixel_factor = 2.1,
+    .between_tiles = 1010,
+    .two_group_between_tiles = 1300,
+    .exchange = 662,
+    .exchange_rate = 16,
+    .exchange_barrier = 2180,
+    .cached_share = 0.47,
+    .early_weight_bytes = 1.8e+07,
+    .map_memory_share = 0.931,
 };
+
+static const double STREAMING_SHARE = 0.82; /* Of the datasheet's bandwidth. */
 
 /* Limits that lie close together get in each other's way. Each squaring brings this nearer the maximum. */
 static double soft_maximum(const double *values, size_t count, int squarings)
@@ -72,7 +74,7 @@ static double soft_maximum(const double *values, size_t count, int squarings)
 typedef struct tile_work {
     double loaded_bytes;
     double math, shared, issue; /* Limits on the main loop. */
-    double loop, writing, store;
+    double conversion, loop, writing, store;
 } tile_work;
 
 /* A ring that is refilled delivers all but one of its stages in the time that a load takes. */
@@ -108,15 +110,15 @@ static tile_work work_of_tile(const problem *p, const wgmma_tiling *t, const wgm
         .math = products * t->pixels / 2 * (H100.math_factor + H100.crowded_math_factor * crowding),
         .shared = (operand_bytes + weight_bytes + input_bytes) / H100.shared_rate,
         .issue = steps * step * (t->groups > 1 ? H100.two_group_step_factor : 1),
+        .conversion =
+            full_fp32 ? loads * H100.conversion + input_bytes / (H100.conversion_rate * t->groups) : 0,
         .writing = writing_clocks(p, t),
         .store = l->output_stage_bytes / H100.store_rate,
     };
-    const double conversion =
-        full_fp32 ? loads * H100.conversion + input_bytes / (H100.conversion_rate * t->groups) : 0;
     const double limits[] = {
-        w.math + conversion,
-        w.shared + conversion,
-        w.issue + conversion,
+        w.math + w.conversion,
+        w.shared + w.conversion,
+        w.issue + w.conversion,
         w.loaded_bytes / H100.load_rate,
         ring_clocks(H100.pixel_latency, loads, t->pixel_stages, tiles),
         l->weights_stay ? 0 : ring_clocks(H100.weight_latency, steps, t->weight_stages, tiles),
@@ -144,11 +146,14 @@ static double end_clocks(const wgmma_tiling *t, const wgmma_layout *l, const til
            w->store;
 }
 
+/* Maps may still be in L2 from the step before. Weights are not, but an early start hides some. */
 static double memory_clocks(const problem *p, const device_desc *device)
 {
-    const double uncached = fmax(problem_bytes(p) - H100.cached_share * (double)device->l2_bytes, 0);
-    const double rate = H100.memory_share * device->memory_gb_per_s / device->clock_ghz;
-    return (uncached + H100.cold_weight_share * (double)wgmma_packing.bytes(p)) / rate;
+    const double weights = (double)wgmma_packing.bytes(p),
+                 cached = H100.cached_share * (double)device->l2_bytes;
+    const double bytes = fmax(problem_bytes(p) - weights - cached, 0) / H100.map_memory_share +
+                         fmax(weights - H100.early_weight_bytes, 0) / STREAMING_SHARE;
+    return bytes * device->clock_ghz / device->memory_gb_per_s;
 }
 
 kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_tiling *t)
@@ -171,7 +176,7 @@ kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_
     const double l2_bytes = all_tiles * t->split / waves * (w.loaded_bytes + l.output_stage_bytes);
     double *limit = cost.limit_us;
     limit[LIMIT_MATH] = sm_tiles * w.math;
-    limit[LIMIT_SHARED] = sm_tiles * w.shared;
+    limit[LIMIT_SHARED] = sm_tiles * (w.shared + w.conversion);
     limit[LIMIT_L2] = fmax(fmax(sm_tiles * w.loaded_bytes / H100.load_rate, (sm_tiles - 1) * w.store),
                            l2_bytes / (device->sm_count * H100.crowded_l2_rate));
     limit[LIMIT_MEMORY] = memory_clocks(p, device) / waves;
