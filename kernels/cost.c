@@ -3,7 +3,8 @@
 #include <math.h>
 
 /* Measured on an H100 80GB HBM3 by tests/bench/layers.c. Other cards scale by their SMs and clocks. */
-static const double LAUNCH_US = 1.5;          /* From one kernel's last store to the next one's first load. */
+static const double HANDOVER_US = 0.6;        /* From one kernel's last store to the next one's first load. */
+static const double LAUNCH_US = 1.5;          /* With the start and the end of a typical block. */
 static const double MEMORY_EFFICIENCY = 0.85; /* Of the datasheet's bandwidth. */
 static const double L2_BYTES_PER_SM_CLOCK = 56;     /* One SM on its own. */
 static const double L2_SHARED_BYTES_PER_CLOCK = 30; /* An SM's share when all of them load. */
@@ -11,7 +12,7 @@ static const double SHARED_BYTES_PER_CLOCK = 128;
 static const double ISSUES_PER_CLOCK = 4;
 static const int RESERVED_SHARED_BYTES = 1024; /* The system's own, in every block. */
 
-static double multiply_adds_per_clock(const device_desc *device, math_unit unit)
+double cost_multiply_adds_per_clock(const device_desc *device, math_unit unit)
 {
     const int arch = device->architecture;
     if (unit == MATH_FP32) return arch <= 80 ? 64 : 128;
@@ -53,7 +54,7 @@ kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand
     /* The launch lasts as long as its busiest SM. */
     const double blocks = (double)ceil_div(demand->blocks, device->sm_count);
     const double us_per_clock = 1e-3 / device->clock_ghz;
-    const double math = demand->multiply_adds / multiply_adds_per_clock(device, demand->unit);
+    const double math = demand->multiply_adds / cost_multiply_adds_per_clock(device, demand->unit);
     const double l2 = demand->l2_bytes / L2_BYTES_PER_SM_CLOCK;
     const double shared = demand->shared_traffic_bytes / SHARED_BYTES_PER_CLOCK;
     const double issue = demand->warp_instructions / ISSUES_PER_CLOCK;
@@ -73,7 +74,7 @@ kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand
         if (cost.limit_us[limit] > cost.limit_us[cost.binding]) cost.binding = (cost_limit)limit;
         if (limit != LIMIT_LATENCY) sum += fourth_power(cost.limit_us[limit]);
     }
-    cost.time_us = LAUNCH_US + sqrt(sqrt(sum));
+    cost.time_us = (demand->counts_its_ends ? HANDOVER_US : LAUNCH_US) + sqrt(sqrt(sum));
     return cost;
 }
 
@@ -90,7 +91,7 @@ kernel_cost cost_streaming(const device_desc *device, double bytes, double effic
 double cost_roofline_us(const device_desc *device, math_unit unit, double flops, double bytes)
 {
     const double flops_per_us =
-        2e3 * multiply_adds_per_clock(device, unit) * device->sm_count * device->clock_ghz;
+        2e3 * cost_multiply_adds_per_clock(device, unit) * device->sm_count * device->clock_ghz;
     return fmax(flops / flops_per_us, bytes / (device->memory_gb_per_s * 1e3));
 }
 

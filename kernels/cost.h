@@ -26,7 +26,9 @@ typedef struct kernel_demand {
     double l2_bytes;             /* Between L2 and the SM, either way. */
     double shared_traffic_bytes; /* Read from and written to shared memory. */
     double warp_instructions;
-    double stall_clocks; /* Waits that only another block on the SM can fill: first loads, the epilogue. */
+    double stall_clocks;  /* Waits that only another block on the SM can fill: first loads, the epilogue. */
+    bool counts_its_ends; /* Its first loads and last stores are among its stalls. Otherwise they are guessed.
+                           */
 } kernel_demand;
 
 typedef enum cost_limit {
@@ -46,6 +48,9 @@ typedef struct kernel_cost {
     int blocks_per_sm; /* 0: a block does not fit. */
     double waves;
 } kernel_cost;
+
+/* Of one SM. */
+double cost_multiply_adds_per_clock(const device_desc *device, math_unit unit);
 
 /* How many such blocks an SM holds at once, by threads, registers and shared memory. */
 int cost_blocks_per_sm(const device_desc *device, int threads, int registers, int shared_bytes);

@@ -2,8 +2,8 @@
  *
  * Computes  y = act(conv(x, w) + bias + residual), with no copy of the input in global memory.
  * Needs     Input pixels aligned to 16 bytes, and a filter of up to 16 x 16. Any strides, pads and dilation.
- * Tile      A warp is 4 x 8 threads, each with 4 x 4 to 16 x 8 pixels and channels. A step has 16 terms.
- * Budget    Three stages of up to 16 KiB, and several blocks on an SM, which fill each other's waits.
+ * Tile      A warp is 4 x 8 threads, each with 4 x 4 to 8 x 8 pixels and channels. A step has 16 terms.
+ * Budget    Up to 40 KiB of stages, and several blocks on an SM, which fill each other's waits.
  * Why       With 8 x 8 sums a thread, 256 multiply-adds need 16 loads of 128 bits.
  * Weak at   Few input channels, which are padded to a multiple of 4.
  */
@@ -13,16 +13,21 @@
 namespace
 {
 
-constexpr int LANES_DOWN = 4, LANES_ACROSS = 8, STAGES = 3;
+constexpr int LANES_DOWN = 4, LANES_ACROSS = 8;
 constexpr int STEP_TERMS = DIRECT_STEP_CHUNKS * 4;
 static_assert(LANES_ACROSS * 4 == PANEL_CHANNELS, "a warp reads one row of a panel at once");
 
-template <int PIXELS, int CHANNELS, int THREAD_PIXELS, int THREAD_CHANNELS, int REGISTERS>
+template <int PIXELS, int CHANNELS, int THREAD_PIXELS, int THREAD_CHANNELS, int STAGES, int REGISTERS>
 struct direct_tile {
     __host__ __device__ static constexpr tile_shape shape()
     {
-        return {PIXELS,   CHANNELS, THREAD_PIXELS * LANES_DOWN, THREAD_CHANNELS * LANES_ACROSS,
-                1,        STAGES,   DIRECT_STEP_CHUNKS,         16,
+        return {PIXELS,
+                CHANNELS,
+                THREAD_PIXELS * LANES_DOWN,
+                THREAD_CHANNELS * LANES_ACROSS,
+                STAGES,
+                DIRECT_STEP_CHUNKS,
+                16,
                 REGISTERS};
     }
 };
@@ -31,12 +36,12 @@ struct direct_tile {
  *
  * Even and odd registers are two banks, and each gives one operand a clock. Channel j's weight lies at j ^ 1,
  * so it comes from the other bank than the sum. The zigzag lets each multiply-add reuse a factor. */
-template <int PIXELS, int PANELS>
-__device__ inline void multiply_step(const float *inputs, const float *weights,
-                                     float (&sums)[PIXELS][PANELS][4])
+template <int FIRST_TERM, int END_TERM, int PIXELS, int PANELS>
+__device__ inline void multiply_terms(const float *inputs, const float *weights,
+                                      float (&sums)[PIXELS][PANELS][4])
 {
 #pragma unroll
-    for (int first = 0; first < STEP_TERMS; first += 4) {
+    for (int first = FIRST_TERM; first < END_TERM; first += 4) {
         float x[PIXELS][4];
 #pragma unroll
         for (int i = 0; i < PIXELS; i++) load_floats(inputs + i * LANES_DOWN * STEP_TERMS + first, x[i]);
@@ -61,6 +66,7 @@ __global__ void __maxnreg__(Tile::shape().registers) conv_direct(const __grid_co
 {
     constexpr tile_shape SHAPE = Tile::shape();
     constexpr int PIXELS = SHAPE.warp_pixels / LANES_DOWN, PANELS = SHAPE.warp_channels / PANEL_CHANNELS;
+    constexpr int STAGES = SHAPE.stages;
     using output = tile_output<float, Tile>;
     start_next_kernel();
     const tile_place place = place_of_block(a, SHAPE.pixels, SHAPE.channels);
@@ -78,11 +84,12 @@ __global__ void __maxnreg__(Tile::shape().registers) conv_direct(const __grid_co
     int stage = 0, free_stage = (STAGES - 1) * SHAPE.stage_bytes();
 #pragma unroll 1
     for (int left = place.steps; left > 0; left--) {
-        wait_for_copies<STAGES - 2>();
-        __syncthreads(); /* This step has arrived, and everyone has left the one before. */
-        loader.load_step(free_stage, left >= STAGES);
+        loader.template wait_for_step<STAGES - 2>(stage); /* And everyone has left the one before. */
         const float *operands = reinterpret_cast<const float *>(loader.ring() + stage);
-        multiply_step(operands + inputs, operands + weights, sums);
+        /* No load from shared memory moves above a copy to it, so the first ones come before. */
+        multiply_terms<0, 4>(operands + inputs, operands + weights, sums);
+        loader.load_step(free_stage, left >= STAGES);
+        multiply_terms<4, STEP_TERMS>(operands + inputs, operands + weights, sums);
         free_stage = stage;
         stage = loader.stage_after(stage);
     }
@@ -92,7 +99,7 @@ __global__ void __maxnreg__(Tile::shape().registers) conv_direct(const __grid_co
     for (int i = 0; i < PIXELS; i++)
 #pragma unroll
         for (int panel = 0; panel < PANELS; panel++)
-            store_floats(sums[i][panel], output::sums_at(0, row + i * LANES_DOWN,
+            store_floats(sums[i][panel], output::sums_at(row + i * LANES_DOWN,
                                                          (first_panel + panel) * PANEL_CHANNELS + column));
     output::write(a, place);
 }
@@ -103,17 +110,15 @@ template <int... SIZES> constexpr tiled_kernel instance()
 }
 
 constexpr tiled_kernel kernels[] = {
-    instance<128, 128, 16, 8, 255>(), instance<64, 128, 8, 8, 168>(), instance<128, 96, 8, 12, 232>(),
-    instance<128, 64, 8, 8, 168>(),   instance<64, 64, 8, 4, 128>(),  instance<128, 32, 8, 4, 128>(),
-    instance<32, 32, 4, 4, 96>(),
+    instance<64, 128, 8, 8, 3, 168>(), instance<128, 64, 8, 8, 3, 168>(), instance<64, 64, 8, 4, 5, 128>(),
+    instance<128, 32, 8, 4, 4, 128>(), instance<32, 64, 4, 4, 6, 96>(),   instance<32, 32, 4, 4, 6, 96>(),
 };
 
 warp_work work_of(const tile_shape &shape, precision, const device_desc *)
 {
     const int multiply_adds = shape.warp_pixels * shape.warp_channels * STEP_TERMS;
     const int loads = (shape.warp_pixels / LANES_DOWN + shape.warp_channels / LANES_ACROSS) * STEP_TERMS / 4;
-    const double bank_waits = 1.1; /* From the registers that ptxas 13.0 assigns for sm_90. */
-    return {MATH_FP32, (double)multiply_adds, loads * 256.0, bank_waits * multiply_adds / 32 + loads};
+    return {MATH_FP32, (double)multiply_adds, loads * 256.0, multiply_adds / 32.0 + loads};
 }
 
 constexpr tiled_family family = {kernels, COUNT_OF(kernels), work_of};
@@ -130,5 +135,5 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
 
 } // namespace
 
-extern "C" const kernel_def conv_direct_kernel = {"conv_direct",   "direct",  OP_CONV, 0,
+extern "C" const kernel_def conv_direct_kernel = {"conv_direct",   "direct",  OP_CONV, FUSE_MAX_POOL,
                                                   &direct_packing, configure, nullptr, launch};

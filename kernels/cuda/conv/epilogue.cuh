@@ -2,13 +2,13 @@
 #ifndef CNNRT_KERNELS_CUDA_CONV_EPILOGUE_CUH
 #define CNNRT_KERNELS_CUDA_CONV_EPILOGUE_CUH
 
+#include "kernels/cuda/activate.cuh"
 #include "kernels/cuda/elem.cuh"
 #include "kernels/kernel.h"
 
 struct conv_epilogue {
     void *output;
-    const void
-        *residual; /* NULL if absent. It may be the output, so a thread reads just what it then writes. */
+    const void *residual; /* Or NULL. It may be the output, so a thread reads just what it then writes. */
     const float *bias;
     int64_t output_pitch, residual_pitch;
     activation act, clip_part;
@@ -46,35 +46,21 @@ template <class T> __device__ inline T *output_at(const conv_epilogue &e, int pi
     return static_cast<T *>(e.output) + pixel * e.output_pitch + k;
 }
 
+template <int COUNT> __device__ inline void activate_all(const conv_epilogue &e, float (&values)[COUNT])
+{
+    activate_all(e.act, values);
+}
+
 /* Finishes one sum that already holds its bias. T is the storage type. Call it from a rolled loop. */
 template <class T> __device__ inline void finish_value(const conv_epilogue &e, int pixel, int k, float sum)
 {
     if (e.residual) sum += float(*residual_at<T>(e, pixel, k));
-    sum = activate(e.act, sum);
+    float y[1] = {sum};
+    activate_all(e, y);
     if (e.fp32_output)
-        *output_at<float>(e, pixel, k) = sum;
+        *output_at<float>(e, pixel, k) = y[0];
     else
-        *output_at<T>(e, pixel, k) = T(sum);
-}
-
-/* A call, because a copy of every activation for every value would dwarf the rest of a kernel. */
-static __device__ __noinline__ float4 activate_four(activation act, float4 x)
-{
-#pragma unroll 1
-    for (int i = 0; i < 4; i++) x = {x.y, x.z, x.w, activate(act, x.x)};
-    return x;
-}
-
-template <int COUNT> __device__ inline void activate_all(const conv_epilogue &e, float (&values)[COUNT])
-{
-#pragma unroll
-    for (int i = 0; i < COUNT; i++) values[i] = clip(values[i], e.clip_part.alpha, e.clip_part.beta);
-    if (activation_is_clip(e.act)) return;
-#pragma unroll
-    for (int i = 0; i < COUNT; i += 4) {
-        const float4 y = activate_four(e.act, {values[i], values[i + 1], values[i + 2], values[i + 3]});
-        values[i] = y.x, values[i + 1] = y.y, values[i + 2] = y.z, values[i + 3] = y.w;
-    }
+        *output_at<T>(e, pixel, k) = T(y[0]);
 }
 
 #endif

@@ -12,15 +12,17 @@ struct window_corner {
 
 struct conv_geometry {
     int pixels; /* Of the output, over the whole batch. */
+    int pooled; /* 1 with a fused 2x2 pool. The pixels are then those before it, window by window. */
     int height, width;
     divisor output_height, output_width, filter_width;
     struct window window;
 
     __device__ window_corner corner_of(int pixel) const
     {
-        const int q = output_width.take(pixel), p = output_height.take(pixel);
-        return {pixel, p * window.stride[0] - window.pad_begin[0],
-                q * window.stride[1] - window.pad_begin[1]};
+        int n = pixel >> 2 * pooled;
+        const int q = (output_width.take(n) << pooled) + (pixel & pooled);
+        const int p = (output_height.take(n) << pooled) + (pixel >> 1 & pooled);
+        return {n, p * window.stride[0] - window.pad_begin[0], q * window.stride[1] - window.pad_begin[1]};
     }
     __device__ bool has_row(int y) const { return (unsigned)y < (unsigned)height; }
     __device__ bool has_column(int x) const { return (unsigned)x < (unsigned)width; }
@@ -29,7 +31,16 @@ struct conv_geometry {
 inline conv_geometry geometry_of(const problem *p)
 {
     const conv_sizes z = conv_sizes_of(p);
-    return {z.n * z.p * z.q, z.h, z.w, divisor(z.p), divisor(z.q), divisor(z.s), p->params.conv.window};
+    const int pooled = (p->params.conv.fusions & FUSE_MAX_POOL) != 0;
+    const int64_t height = p->output.dims[AXIS_H], width = p->output.dims[AXIS_W];
+    return {(int)(z.n * height * width) << 2 * pooled,
+            pooled,
+            z.h,
+            z.w,
+            divisor(height),
+            divisor(width),
+            divisor(z.s),
+            p->params.conv.window};
 }
 
 #endif

@@ -76,7 +76,7 @@ template <class T, int CHUNKS> __device__ void copy_patch(const grouped_args &a,
         const int64_t from = ((n * a.height + y) * a.width + x) * a.input_pitch_bytes + in_pixel;
         copy_chunk_async(dynamic_shared_memory() + row * a.patch_row_bytes + column * pixel_bytes(CHUNKS) +
                              byte,
-                         a.input + from, exists ? CHUNK_BYTES : 0, true);
+                         a.input + from, exists, true);
     }
     commit_copies();
 }
@@ -230,8 +230,10 @@ kernel_cost estimate(const problem *p, const device_desc *device, const patching
     demand.multiply_adds = WARPS * rounds * work.multiply_adds;
     demand.l2_bytes = patch_bytes + output_bytes + filter_bytes;
     demand.shared_traffic_bytes = demand.l2_bytes + WARPS * rounds * work.shared_bytes * stride;
-    demand.warp_instructions = WARPS * (150 + rounds * (work.instructions + 100)) + patch_bytes / 512 * 35;
-    demand.stall_clocks = 1300 + rounds * (150 + 20 * fragments); /* Each mma waits for the one before. */
+    demand.warp_instructions = WARPS * (150 + rounds * (work.instructions + 100)) + patch_bytes / 512 * 80;
+    demand.stall_clocks =
+        1700 + patch_bytes / 6 + rounds * (400 + 20 * fragments); /* Each mma waits for the one before. */
+    demand.counts_its_ends = true;
     return cost_estimate(device, &demand);
 }
 

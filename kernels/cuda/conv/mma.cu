@@ -3,10 +3,11 @@
 
 warp_work mma_work_of(const tile_shape &shape, precision mode, const device_desc *device)
 {
-    const int fragments = STEP_FRAGMENTS / shape.slices;
-    warp_work work = fragments_work(fragments, shape.warp_pixels, shape.warp_channels, mode, device);
-    work.shared_bytes += fragments * shape.warp_channels * FRAGMENT_BYTES;
-    work.instructions += fragments * shape.warp_channels / 16.0;
+    warp_work work = fragments_work(STEP_FRAGMENTS, shape.warp_pixels, shape.warp_channels, mode, device);
+    work.shared_bytes += STEP_FRAGMENTS * shape.warp_channels * FRAGMENT_BYTES;
+    work.instructions += STEP_FRAGMENTS * shape.warp_channels / 16.0;
+    /* On an H100, splitting the operands and adding the products overlap little with the products. */
+    if (mode == PRECISION_FP32) work.multiply_adds *= 1.6;
     return work;
 }
 
@@ -33,6 +34,7 @@ static const char *launch(const problem *p, const kernel_config *config, const l
 }
 
 extern "C" const kernel_def conv_mma_kernel = {
-    "conv_mma", "mma", OP_CONV, FUSE_FP32_OUTPUT, &mma_packing, configure<false>, nullptr, launch};
+    "conv_mma",       "mma",   OP_CONV, FUSE_FP32_OUTPUT | FUSE_MAX_POOL, &mma_packing,
+    configure<false>, nullptr, launch};
 extern "C" const kernel_def conv_grouped_kernel = {"conv_grouped", "grouped",       OP_CONV, 0,
                                                    &mma_packing,   configure<true>, nullptr, launch};

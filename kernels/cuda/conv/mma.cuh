@@ -2,9 +2,9 @@
  *
  * Computes  y = act(conv(x, w) + bias + residual) in any precision, with fp32 sums.
  * Needs     Input pixels aligned to 16 bytes, and a filter of up to 16 x 16. Any strides, pads and dilation.
- * Tile      From 32 x 32 to 256 x 128. A step is 128 bytes of each row, or four fragments of 32 bytes, so
- *           the same loads serve 16-bit types and tf32. In small tiles, slices of warps share out the four.
- * Budget    Under 99 KiB of shared memory, which all these cards have, but for the largest tile.
+ * Tile      From 32 x 32 to 128 x 128. A step is 128 bytes of each row, or four fragments of 32 bytes, so
+ *           the same loads serve 16-bit types and tf32.
+ * Budget    Under 99 KiB of shared memory, which all these cards have.
  * Weak at   Hopper, where mma.sync reaches about 60% of the tensor cores' rate.
  */
 #ifndef CNNRT_KERNELS_CUDA_CONV_MMA_CUH
@@ -16,11 +16,11 @@
 
 enum { STEP_FRAGMENTS = MMA_STEP_CHUNKS * CHUNK_BYTES / FRAGMENT_BYTES };
 
-template <int PIXELS, int CHANNELS, int WARP_PIXELS, int WARP_CHANNELS, int SLICES, int STAGES, int REGISTERS>
+template <int PIXELS, int CHANNELS, int WARP_PIXELS, int WARP_CHANNELS, int STAGES, int REGISTERS>
 struct mma_tile {
     __host__ __device__ static constexpr tile_shape shape()
     {
-        return {PIXELS, CHANNELS, WARP_PIXELS, WARP_CHANNELS, SLICES, STAGES, MMA_STEP_CHUNKS, 8, REGISTERS};
+        return {PIXELS, CHANNELS, WARP_PIXELS, WARP_CHANNELS, STAGES, MMA_STEP_CHUNKS, 8, REGISTERS};
     }
 };
 
@@ -61,33 +61,28 @@ __global__ void __maxnreg__(Tile::shape().registers) conv_mma(const __grid_const
 #if __CUDA_ARCH__ >= 800
     constexpr tile_shape SHAPE = Tile::shape();
     constexpr int DOWN = SHAPE.warp_pixels / 16, ACROSS = SHAPE.warp_channels / 16;
-    constexpr int FRAGMENTS = STEP_FRAGMENTS / SHAPE.slices;
     using output = tile_output<storage_of<MODE>, Tile>;
     start_next_kernel();
     const tile_place place = place_of_block(a, SHAPE.pixels, SHAPE.channels);
 
-    const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32 % SHAPE.slice_warps();
-    const int slice = SHAPE.slices > 1 ? threadIdx.x / 32 / SHAPE.slice_warps() : 0,
-              chunk = slice * FRAGMENTS * 2;
+    const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     const int row = warp / SHAPE.warps_across() * SHAPE.warp_pixels;
     const int column = warp % SHAPE.warps_across() * SHAPE.warp_channels;
     /* mma wants the inputs' four matrices down and then across, and the weights' across and then down. */
-    const int inputs = swizzled_offset(row + lane % 16, chunk + lane / 16);
-    const int weights =
-        swizzled_offset(SHAPE.pixels + column + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2);
+    const int inputs = swizzled_offset(row + lane % 16, lane / 16);
+    const int weights = swizzled_offset(SHAPE.pixels + column + lane / 16 * 8 + lane % 8, lane / 8 % 2);
     tile_loader<storage_of<MODE>, Tile> loader(a, place, SHAPE.stages);
 
     /* Fragments are loaded one ahead, so a stage is free again before its last multiplication. */
     float sums[DOWN][2 * ACROSS][4] = {};
     mma_fragment<DOWN, ACROSS> next;
     int stage = 0;
-    wait_for_copies<SHAPE.stages - 1>();
-    __syncthreads(); /* The first step has arrived. */
+    loader.template wait_for_step<SHAPE.stages - 1>(stage);
     next.load(loader.ring(), inputs, weights);
 #pragma unroll 1
     for (int left = place.steps; left > 0; left--) {
-#pragma unroll(MODE == PRECISION_FP32 ? 1 : FRAGMENTS) /* Split operands would spill. */
-        for (int i = 1; i < FRAGMENTS; i++) {
+#pragma unroll(MODE == PRECISION_FP32 ? 1 : STEP_FRAGMENTS) /* Split operands would spill. */
+        for (int i = 1; i < STEP_FRAGMENTS; i++) {
             const mma_fragment<DOWN, ACROSS> now = next;
             next.load(loader.ring() + stage, inputs ^ i * FRAGMENT_BYTES, weights ^ i * FRAGMENT_BYTES);
             now.template multiply<MODE>(sums);
@@ -95,9 +90,9 @@ __global__ void __maxnreg__(Tile::shape().registers) conv_mma(const __grid_const
         const mma_fragment<DOWN, ACROSS> last = next;
         const int free_stage = stage;
         stage = loader.stage_after(stage);
-        wait_for_copies<SHAPE.stages - 2>();
-        __syncthreads(); /* The next step has arrived, and everyone has left this one. */
-        next.load(loader.ring() + stage, inputs, weights); /* Unused after the last step. */
+        loader.template wait_for_step<SHAPE.stages - 2>(stage,
+                                                        left > 1); /* And everyone has left this one. */
+        next.load(loader.ring() + stage, inputs, weights);         /* Unused after the last step. */
         loader.load_step(free_stage, left > SHAPE.stages);
         last.template multiply<MODE>(sums);
     }
@@ -108,7 +103,7 @@ __global__ void __maxnreg__(Tile::shape().registers) conv_mma(const __grid_const
 #pragma unroll
         for (int j = 0; j < 2 * ACROSS; j++) {
             const float *pair = sums[i / 2][j] + i % 2 * 2;
-            float *to = output::sums_at(slice, row + i * 8 + lane / 4, column + j * 8 + lane % 4 * 2);
+            float *to = output::sums_at(row + i * 8 + lane / 4, column + j * 8 + lane % 4 * 2);
             *reinterpret_cast<float2 *>(to) = {pair[0], pair[1]};
         }
     output::write(a, place);
@@ -123,10 +118,9 @@ template <precision MODE, int... SIZES> constexpr tiled_kernel mma_instance()
 /* The instances for the precisions that take one product. */
 template <precision MODE>
 constexpr tiled_kernel mma_kernels[] = {
-    mma_instance<MODE, 256, 128, 64, 64, 1, 3, 255>(), mma_instance<MODE, 128, 128, 64, 64, 1, 3, 255>(),
-    mma_instance<MODE, 128, 96, 64, 48, 1, 3, 232>(),  mma_instance<MODE, 128, 64, 64, 32, 1, 3, 168>(),
-    mma_instance<MODE, 128, 32, 32, 32, 1, 3, 128>(),  mma_instance<MODE, 64, 64, 32, 32, 2, 4, 128>(),
-    mma_instance<MODE, 64, 32, 32, 32, 2, 6, 128>(),   mma_instance<MODE, 32, 32, 32, 16, 2, 8, 96>(),
+    mma_instance<MODE, 128, 128, 64, 64, 3, 255>(), mma_instance<MODE, 128, 64, 64, 32, 3, 168>(),
+    mma_instance<MODE, 128, 32, 32, 32, 3, 128>(),  mma_instance<MODE, 64, 64, 32, 32, 3, 128>(),
+    mma_instance<MODE, 32, 64, 32, 16, 6, 96>(),    mma_instance<MODE, 32, 32, 16, 16, 8, 96>(),
 };
 
 warp_work mma_work_of(const tile_shape &shape, precision mode, const device_desc *device);

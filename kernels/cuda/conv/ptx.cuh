@@ -17,30 +17,26 @@ __device__ inline uint32_t shared_address(const void *pointer)
     return (uint32_t)__cvta_generic_to_shared(pointer);
 }
 
-/* If enabled, fills 16 bytes of shared memory: the first bytes from global memory, and the rest with zeros.
- * A predicate instead of a branch lets the copies mingle with the arithmetic. Before Ampere the copy is done
- * at once, and bytes must be a multiple of 4. */
+/* If enabled, fills 16 bytes of shared memory: with the source if it exists, or else with zeros. A predicate
+ * instead of a branch lets the copies mingle with the arithmetic. Before Ampere the copy is done at once. */
 template <bool THROUGH_L1 = false>
-__device__ inline void copy_chunk_async(void *to, const void *from, int bytes, bool enabled)
+__device__ inline void copy_chunk_async(void *to, const void *from, bool exists, bool enabled)
 {
 #if __CUDA_ARCH__ >= 800
+#define COPY(cache)                                                                                          \
+    asm volatile("{ .reg .pred zeros, enabled; setp.eq.b32 zeros, %2, 0; setp.ne.b32 enabled, %3, 0;"        \
+                 "@enabled cp.async." cache ".shared.global [%0], [%1], 16, zeros; }"                        \
+                 :                                                                                           \
+                 : "r"(shared_address(to)), "l"(from), "r"((int)exists), "r"((int)enabled)                   \
+                 : "memory")
     if constexpr (THROUGH_L1)
-        asm volatile(
-            "{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.ca.shared.global [%0], [%1], 16, %2; }"
-            :
-            : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"((int)enabled)
-            : "memory");
+        COPY("ca");
     else
-        asm volatile(
-            "{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.cg.shared.global [%0], [%1], 16, %2; }"
-            :
-            : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"((int)enabled)
-            : "memory");
+        COPY("cg");
+#undef COPY
 #else
-    const uint4 words = enabled && bytes > 0 ? *static_cast<const uint4 *>(from) : uint4{};
-    if (enabled)
-        *static_cast<uint4 *>(to) = {words.x, bytes > 4 ? words.y : 0, bytes > 8 ? words.z : 0,
-                                     bytes > 12 ? words.w : 0};
+    const uint4 words = enabled && exists ? *static_cast<const uint4 *>(from) : uint4{};
+    if (enabled) *static_cast<uint4 *>(to) = words;
 #endif
 }
 
@@ -72,28 +68,6 @@ template <int PENDING> __device__ inline void wait_for_copies()
 __device__ inline void prefetch_to_l2(const void *address)
 {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
-/* A barrier for all threads of a cluster, which also orders their shared memory. Hopper and later. */
-__device__ inline void sync_cluster()
-{
-#if __CUDA_ARCH__ >= 900
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-#endif
-}
-
-/* Reads the same place in the shared memory of another block of the cluster. */
-__device__ inline float4 load_from_block(const float4 *address, int rank)
-{
-    float4 value = {};
-#if __CUDA_ARCH__ >= 900
-    asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %4, %5;"
-                 "ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [remote]; }"
-                 : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
-                 : "r"(shared_address(address)), "r"(rank)
-                 : "memory");
-#endif
-    return value;
 }
 
 /* Four matrices of 8 rows by 16 bytes. Lane i names row i % 8 of matrix i / 8, and from each matrix it gets

@@ -30,15 +30,15 @@ template <class T, class Tile> class tile_loader
     int bundle_bytes;          /* Of a pixel's channels. */
     int corners[INPUT_COPIES]; /* Each row's first tap, in chunks from the start of the input. */
     /* For each row, the bits of the filter's rows and columns that miss the image. */
-    uint32_t outside[INPUT_COPIES] = {};
+    uint32_t outside[INPUT_COPIES];
 
     __device__ static uint32_t row_bit(int r) { return 1u << (r & (MAX_FILTER_SIDE - 1)); }
     __device__ static uint32_t column_bit(int s) { return 1u << MAX_FILTER_SIDE << s; }
 
-    /* Rows past the last pixel repeat it, and their sums are never written. */
+    __device__ static int row_of_copy(int i) { return (int)(threadIdx.x / STEP_CHUNKS) + i * PASS_ROWS; }
     __device__ static int pixel_of_copy(const tile_place &place, int i)
     {
-        return place.first_pixel + min((int)(threadIdx.x / STEP_CHUNKS) + i * PASS_ROWS, place.pixels - 1);
+        return place.first_pixel + min(row_of_copy(i), place.pixels - 1);
     }
 
     __device__ void locate_rows(const tile_place &place)
@@ -47,6 +47,8 @@ template <class T, class Tile> class tile_loader
         const int first_input = place.bundle * a.layout.bundle_inputs;
         const int first_chunk = first_input / (unsigned)(CHUNK_BYTES / sizeof(T));
         bundle_bytes = min(a.layout.bundle_inputs, a.input_channels - first_input) * (int)sizeof(T);
+#pragma unroll
+        for (int i = 0; i < INPUT_COPIES; i++) outside[i] = row_of_copy(i) < place.pixels ? 0 : ~0u;
         if (a.is_pointwise) { /* Its sums are often so short that the divisions below would show. */
 #pragma unroll
             for (int i = 0; i < INPUT_COPIES; i++)
@@ -73,8 +75,15 @@ template <class T, class Tile> class tile_loader
         char *to = ring() + stage_offset + PIXELS * STEP_CHUNKS * CHUNK_BYTES + threadIdx.x * CHUNK_BYTES;
 #pragma unroll
         for (int i = 0; i < FILTER_COPIES; i++)
-            copy_chunk_async(to + i * PASS_BYTES, filter + i * THREADS, CHUNK_BYTES, enabled);
+            copy_chunk_async(to + i * PASS_BYTES, filter + i * THREADS, true, enabled);
         filter += a.filter_step_chunks;
+    }
+
+    /* Rows of 128 bytes would all start in one bank, so they are swizzled like mma_packing's. */
+    __device__ static char *first_input_copy(int stage_offset)
+    {
+        const int swizzle = STEP_CHUNKS == 8 ? threadIdx.x / 8 % 8 : 0;
+        return ring() + stage_offset + (threadIdx.x ^ swizzle) * CHUNK_BYTES;
     }
 
     __device__ void copy_input(int stage_offset, bool enabled)
@@ -82,27 +91,28 @@ template <class T, class Tile> class tile_loader
         int r = chunk;
         const int in_tap = a.tap_chunks.take(r), s = a.geometry.filter_width.take(r);
         const int offset = r * a.tap_row_chunks + s * a.tap_column_chunks + in_tap;
-        /* The gap after a pixel's channels, and the end of the last step, become zeros. */
-        const int left = r < a.geometry.window.size[0] ? bundle_bytes - in_tap * CHUNK_BYTES : 0;
-        const int bytes = max(0, min(left, (int)CHUNK_BYTES));
+        /* The last bundle may be narrow, and the last step may reach past the filter. */
+        const bool is_used = (r < a.geometry.window.size[0]) & (in_tap * CHUNK_BYTES < bundle_bytes);
         const uint32_t tap_bits = row_bit(r) | column_bit(s);
-        /* Rows of 128 bytes would all start in one bank, so they are swizzled like mma_packing's. */
-        const int swizzle = STEP_CHUNKS == 8 ? threadIdx.x / 8 % 8 : 0;
-        char *to = ring() + stage_offset + (threadIdx.x ^ swizzle) * CHUNK_BYTES;
 #pragma unroll
         for (int i = 0; i < INPUT_COPIES; i++)
-            copy_chunk_async<THROUGH_L1>(to + i * PASS_BYTES, a.input + (corners[i] + offset),
-                                         outside[i] & tap_bits ? 0 : bytes, enabled);
-        chunk += STEP_CHUNKS;
+            copy_chunk_async<THROUGH_L1>(first_input_copy(stage_offset) + i * PASS_BYTES,
+                                         a.input + (corners[i] + offset),
+                                         is_used & ((outside[i] & tap_bits) == 0), enabled);
     }
 
-    __device__ void prefetch_later_weights() const
+    /* The gap after a pixel's last channel has zero weights, but it might hold a NaN. */
+    __device__ void clear_gaps(int stage_offset, int arrived_chunk) const
     {
-        const int64_t first = ((int64_t)blockIdx.z * gridDim.x + blockIdx.x) * THREADS + threadIdx.x;
-        const int64_t all = (int64_t)gridDim.z * gridDim.x * THREADS;
-#pragma unroll 1
-        for (int64_t at = first * PREFETCH_BYTES; at < a.prefetch_bytes; at += all * PREFETCH_BYTES)
-            prefetch_to_l2(a.prefetch + at);
+        const int bytes = bundle_bytes - a.tap_chunks.take(arrived_chunk) * CHUNK_BYTES;
+        if (bytes >= CHUNK_BYTES) return;
+        const auto mask = [&](int word) { return __funnelshift_lc(~0u, 0, max(8 * bytes - 32 * word, 0)); };
+#pragma unroll
+        for (int i = 0; i < INPUT_COPIES; i++) {
+            uint4 *copy = reinterpret_cast<uint4 *>(first_input_copy(stage_offset) + i * PASS_BYTES);
+            const uint4 x = *copy;
+            *copy = {x.x & mask(0), x.y & mask(1), x.z & mask(2), x.w & mask(3)};
+        }
     }
 
     __device__ void prefetch_residual(const tile_place &place) const
@@ -139,12 +149,11 @@ template <class T, class Tile> class tile_loader
         locate_rows(place);
         wait_for_previous_kernel();
 #pragma unroll 1
-        for (int step = 0; step < first_steps; step++) {
+        for (int step = 0; step < first_steps; step++, chunk += STEP_CHUNKS) {
             if (step < place.steps) copy_input(step * STAGE_BYTES, true);
             commit_copies();
         }
         prefetch_residual(place);
-        prefetch_later_weights();
     }
 
     /* Starts the next step as one group of copies, which is empty if there is no such step. */
@@ -153,6 +162,16 @@ template <class T, class Tile> class tile_loader
         copy_input(stage_offset, exists);
         copy_filter(stage_offset, exists);
         commit_copies();
+        chunk += STEP_CHUNKS;
+    }
+
+    /* Waits until the whole block has the step that is PENDING before the newest one, if there is such a
+     * step. */
+    template <int PENDING> __device__ void wait_for_step(int stage_offset, bool exists = true) const
+    {
+        wait_for_copies<PENDING>();
+        if (a.has_gaps && exists) clear_gaps(stage_offset, chunk - (PENDING + 1) * STEP_CHUNKS);
+        __syncthreads();
     }
 
     __device__ int stage_after(int stage_offset) const

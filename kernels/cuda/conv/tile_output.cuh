@@ -1,6 +1,6 @@
 /* Takes a tile's sums from shared memory to the output.
  *
- * Whatever a family's layout in registers, it leaves its sums as {slices, pixels, channels}. From there they
+ * Whatever a family's layout in registers, it leaves its sums as {pixels, channels}. From there they
  * can be added up in a fixed order, and written as whole 16-byte vectors along each pixel. */
 #ifndef CNNRT_KERNELS_CUDA_CONV_TILE_OUTPUT_CUH
 #define CNNRT_KERNELS_CUDA_CONV_TILE_OUTPUT_CUH
@@ -16,7 +16,7 @@ __device__ inline float4 operator+(float4 a, float4 b)
 /* T is the storage type, and Tile::shape() a tile_shape. */
 template <class T, class Tile> class tile_output
 {
-    static constexpr int THREADS = Tile::shape().threads(), SLICES = Tile::shape().slices;
+    static constexpr int THREADS = Tile::shape().threads();
     static constexpr int PIXELS = Tile::shape().pixels, CHANNELS = Tile::shape().channels;
     static constexpr int PITCH = Tile::shape().sums_pitch(), BIAS_BYTES = Tile::shape().bias_bytes();
     static constexpr int VECTOR = CHUNK_BYTES / sizeof(T), ROW_VECTORS = CHANNELS / VECTOR;
@@ -25,38 +25,21 @@ template <class T, class Tile> class tile_output
 
     __device__ static const float *bias() { return reinterpret_cast<float *>(dynamic_shared_memory()); }
 
-    /* Replaces every four sums in these rows by total(their address). */
-    template <class Total> __device__ static void add_up(int first_row, int end_row, Total total)
+    /* Replaces this block's sums in these rows by those of the whole cluster. */
+    __device__ static void add_cluster(int blocks, int first_row, int end_row)
     {
         constexpr unsigned ROW_QUADS = CHANNELS / 4;
 #pragma unroll 2
         for (unsigned i = first_row * ROW_QUADS + threadIdx.x; i < end_row * ROW_QUADS; i += THREADS) {
-            float4 *quad = reinterpret_cast<float4 *>(sums_at(0, i / ROW_QUADS, i % ROW_QUADS * 4));
-            *quad = total(quad);
-        }
-    }
-
-    __device__ static void add_slices(int rows)
-    {
-        add_up(0, rows, [](const float4 *quad) {
-            float4 total = *quad;
-#pragma unroll
-            for (int slice = 1; slice < SLICES; slice++) total = total + quad[slice * PIXELS * PITCH / 4];
-            return total;
-        });
-    }
-
-    __device__ static void add_cluster(int blocks, int first_row, int end_row)
-    {
-        add_up(first_row, end_row, [blocks](const float4 *quad) {
+            float4 *quad = reinterpret_cast<float4 *>(sums_at(i / ROW_QUADS, i % ROW_QUADS * 4));
             float4 parts[MAX_CLUSTER_BLOCKS] = {};
 #pragma unroll
             for (int rank = 0; rank < MAX_CLUSTER_BLOCKS; rank++)
-                if (rank < blocks) parts[rank] = load_from_block(quad, rank);
+                if (rank < blocks) parts[rank] = *in_cluster_block(quad, rank);
 #pragma unroll
             for (int rank = 1; rank < MAX_CLUSTER_BLOCKS; rank++) parts[0] = parts[0] + parts[rank];
-            return parts[0];
-        });
+            *quad = parts[0];
+        }
     }
 
     __device__ static void write_values(const tiled_args &a, const tile_place &place, int first_row,
@@ -67,7 +50,7 @@ template <class T, class Tile> class tile_output
             const int row = (unsigned)i / CHANNELS, column = (unsigned)i % CHANNELS;
             if (column >= place.channels) continue;
             const int pixel = place.first_pixel + row, k = place.first_channel + column;
-            const float sum = *sums_at(0, row, column);
+            const float sum = *sums_at(row, column);
             if (a.partial_sums)
                 a.partial_sums[((int64_t)blockIdx.z * a.geometry.pixels + pixel) * a.output_channels + k] =
                     sum;
@@ -96,7 +79,7 @@ template <class T, class Tile> class tile_output
             for (int i = 0, m = row; i < BATCH; i++, m += PASS_ROWS) {
                 if (m >= end_row) break;
                 float values[VECTOR], residual[VECTOR];
-                load_floats(sums_at(0, m, column), values);
+                load_floats(sums_at(m, column), values);
                 load_floats(reinterpret_cast<const T *>(&residuals[i]), residual);
 #pragma unroll
                 for (int j = 0; j < VECTOR; j++) values[j] = values[j] + biases[j] + residual[j];
@@ -106,34 +89,54 @@ template <class T, class Tile> class tile_output
         }
     }
 
-  public:
-    __device__ static float *sums_at(int slice, int row, int column)
+    /* Every four rows are the window of one output. The activation is a clip, so it can come last. */
+    __device__ static void write_pooled(const conv_epilogue &e, const tile_place &place, int first_row,
+                                        int end_row)
     {
-        return reinterpret_cast<float *>(dynamic_shared_memory() + BIAS_BYTES) +
-               (slice * PIXELS + row) * PITCH + column;
+#pragma unroll 1
+        for (unsigned i = first_row / 4 * ROW_VECTORS + threadIdx.x; i < end_row / 4 * ROW_VECTORS;
+             i += THREADS) {
+            const int window = i / ROW_VECTORS, column = i % ROW_VECTORS * VECTOR;
+            if (column >= place.channels) continue;
+            float values[4][VECTOR], biases[VECTOR];
+#pragma unroll
+            for (int tap = 0; tap < 4; tap++) load_floats(sums_at(4 * window + tap, column), values[tap]);
+            load_floats(bias() + column, biases);
+#pragma unroll
+            for (int j = 0; j < VECTOR; j++)
+                values[0][j] = biases[j] + max_or_nan(max_or_nan(values[0][j], values[1][j]),
+                                                      max_or_nan(values[2][j], values[3][j]));
+            activate_all(e, values[0]);
+            store_floats(values[0],
+                         output_at<T>(e, place.first_pixel / 4 + window, place.first_channel + column));
+        }
+    }
+
+  public:
+    __device__ static float *sums_at(int row, int column)
+    {
+        return reinterpret_cast<float *>(dynamic_shared_memory() + BIAS_BYTES) + row * PITCH + column;
     }
 
     /* Every thread calls this, once it has stored its sums. */
     __device__ static void write(const tiled_args &a, const tile_place &place)
     {
         int first_row = 0, end_row = place.pixels;
-        if constexpr (SLICES > 1) {
-            __syncthreads(); /* Every slice's sums are there. */
-            add_slices(place.pixels);
-        }
         if (a.cluster_blocks > 1) {
             first_row = blockIdx.z * a.cluster_rows;
             end_row = min(end_row, first_row + a.cluster_rows);
-            sync_cluster(); /* Every block's sums are there. */
+            share_with_cluster(); /* Every block's sums are there. */
             add_cluster(a.cluster_blocks, first_row, end_row);
-            sync_cluster(); /* The totals are there, and nobody reads this block's memory after it exits. */
-        } else {
-            __syncthreads(); /* The totals are there. */
         }
-        if (a.epilogue.moves_vectors && place.channels % VECTOR == 0 && !a.partial_sums)
+        __syncthreads(); /* The totals are there. */
+        if (a.cluster_blocks > 1) arrive_in_cluster();
+        if (a.geometry.pooled)
+            write_pooled(a.epilogue, place, first_row, end_row);
+        else if (a.epilogue.moves_vectors && place.channels % VECTOR == 0 && !a.partial_sums)
             write_vectors(a.epilogue, place, first_row, end_row);
         else
             write_values(a, place, first_row, end_row);
+        if (a.cluster_blocks > 1) wait_for_cluster(); /* Nobody reads this block's memory after it exits. */
     }
 };
 

@@ -38,16 +38,40 @@ int64_t pixel_chunks(const tensor *t)
     return tensor_pixel_pitch(t) * elem_bytes(t->type) / CHUNK_BYTES;
 }
 
+/* Whole 2x2 windows, which tile_output writes as vectors. */
+bool can_pool(const problem *p)
+{
+    const conv_sizes z = conv_sizes_of(p);
+    const window &w = p->params.conv.pool;
+    for (int axis = 0; axis < 2; axis++)
+        if (w.size[axis] != 2 || w.stride[axis] != 2 || w.dilation[axis] != 1 || w.pad_begin[axis])
+            return false;
+    return 2 * p->output.dims[AXIS_H] <= z.p && 2 * p->output.dims[AXIS_W] <= z.q &&
+           activation_is_clip(p->params.conv.activation) && !problem_has(p, CONV_RESIDUAL) &&
+           p->params.conv.groups == 1 && epilogue_moves_vectors(p) &&
+           z.k * elem_bytes(p->output.type) % CHUNK_BYTES == 0;
+}
+
+bool is_pooled(const problem *p)
+{
+    return p->params.conv.fusions & FUSE_MAX_POOL;
+}
+
+bool is_pointwise(const problem *p)
+{
+    const int *size = p->params.conv.window.size;
+    return size[0] * size[1] == 1 && conv_is_product(p) && !is_pooled(p);
+}
+
 bool can_tile(const problem *p)
 {
     const tensor *x = &p->inputs[CONV_INPUT];
     const window &w = p->params.conv.window;
-    if (!conv_has_pixels(p) || !tensor_has_aligned_pixels(x)) return false;
+    if (!conv_has_pixels(p) || !tensor_has_aligned_pixels(x) || (is_pooled(p) && !can_pool(p))) return false;
     if (w.size[0] > MAX_FILTER_SIDE || w.size[1] > MAX_FILTER_SIDE) return false;
     /* A depthwise filter would be nearly all zeros. */
     if (p->params.conv.groups > 1 && p->inputs[CONV_FILTER].dims[1] == 1) return false;
-    /* Offsets are ints that count chunks. They also reach into the padding, and past the last tap.
-     */
+    /* Offsets are ints that count chunks. They also reach into the padding, and past the last tap. */
     const double rows = ((double)x->dims[AXIS_N] + 1) * (double)x->dims[AXIS_H] + w.pad_begin[0] +
                         w.pad_end[0] + 4.0 * MAX_FILTER_SIDE * w.dilation[0];
     const double pixels = rows * (double)x->dims[AXIS_W] + w.pad_begin[1] + w.pad_end[1] +
@@ -55,38 +79,91 @@ bool can_tile(const problem *p)
     return pixels * (double)pixel_chunks(x) < INT32_MAX;
 }
 
-/* Clocks that a block waits, estimated for an H100. */
-constexpr double START_CLOCKS = 1100, FINISH_CLOCKS = 600, CLUSTER_CLOCKS = 900, BARRIER_CLOCKS = 40;
-constexpr double LOAD_CLOCKS = 700;
+/* A cluster stays within one group of about 16 SMs, so large ones leave SMs idle, and odd sizes more so. */
+int64_t occupied_places(const tiling &t)
+{
+    const int64_t blocks = t.tiles * t.parts;
+    if (!t.clustered || t.parts == 2) return blocks;
+    return ceil_div(blocks * (t.parts == MAX_CLUSTER_BLOCKS ? 12 : 11), 10) +
+           (16 % t.parts ? 4 * (t.parts - 1) : 0);
+}
+
+/* Blocks that start before the previous kernel ends pile up on the SMs that it left idle, and then take turns
+ * while others have nothing to do. Asking for more shared memory keeps each SM to its share. */
+int spreading_shared_bytes(const tiling &t, const device_desc *device)
+{
+    const int64_t share = ceil_div(occupied_places(t), device->sm_count);
+    const int64_t bytes = min_i64(device->shared_bytes_per_sm / (share + 1), device->shared_bytes_per_block);
+    return device->architecture < 90 ? t.shared_bytes : (int)max_i64(t.shared_bytes, bytes);
+}
+
+/* Fitted together to times on an H100 80GB HBM3, as tests/bench/choices.c takes them. So each is an effective
+ * value, and not the hardware's own. */
+constexpr struct {
+    double warp = 418, window = 40.3, sum = 40, step = 93.5, copy = 36.1;        /* Instructions. */
+    double start = 826, stage = 231, barrier = 104, load = 593, far_load = 1130; /* Clocks. */
+    double cluster = 1070, tenant = 817;                                  /* Clocks to add the parts. */
+    double operand_share = 0.751, output_share = 2.1, shared_share = 0.6; /* Of the bytes that move. */
+    double fp32_share = 0.951, fp32_wait = 0.107; /* Of a warp's instructions on the ordinary cores. */
+    double idle_share = 0.667;                    /* Of the clocks that a block's start and end take. */
+    double part_share = 0.01; /* Of the time for memory, which each part of a cluster adds. */
+    double cold_us = 0.4;     /* For weights and code that have left the caches since the last run. */
+} H100;
+
+/* An SM's warps are dealt out to four schedulers, and the busiest one sets the pace. */
+double scheduler_imbalance(const tiling &t, const device_desc *device)
+{
+    const int64_t warps = ceil_div(occupied_places(t), device->sm_count) * t.shape.threads() / 32;
+    return (double)round_up(warps, 4) / (double)warps;
+}
+
+double stall_clocks(const problem *p, const device_desc *device, const tiling &t, const warp_work &work,
+                    double step_instructions)
+{
+    /* The stages in flight hide a load's latency only if the steps take long enough. */
+    const double step_clocks = fmax(step_instructions / 4, t.shape.stage_bytes() / 56.0);
+    const double load = problem_bytes(p) > 0.3 * (double)device->l2_bytes ? H100.far_load : H100.load;
+    const double step = H100.barrier + (work.unit == MATH_FP32 ? H100.fp32_wait * work.instructions : 0) +
+                        fmax(0, load / (t.shape.stages - 1) - step_clocks);
+    const int64_t other_tenants = min_i64(ceil_div(occupied_places(t), device->sm_count) - 1, 2);
+    const double adding = H100.cluster + H100.tenant * (double)other_tenants;
+    return H100.start + H100.stage * t.ring_bytes / t.shape.stage_bytes() + t.part_steps * step +
+           (t.clustered ? adding : 0);
+}
 
 kernel_cost estimate(const problem *p, const device_desc *device, const tiling &t, const warp_work &work)
 {
     const tile_shape &shape = t.shape;
     const double warps = shape.threads() / 32, steps = t.part_steps;
-    const double outputs = (double)shape.pixels * shape.channels;
+    const double rows = (double)min_i64(shape.pixels, geometry_of(p).pixels), outputs = rows * shape.channels;
     const double output_bytes =
-        outputs * elem_bytes(p->output.type) * (problem_has(p, CONV_RESIDUAL) ? 2 : 1);
+        outputs * elem_bytes(p->output.type) * (problem_has(p, CONV_RESIDUAL) ? 2 : 1) / t.parts +
+        (t.parts > 1 ? outputs * sizeof(float) : 0);
     const double input_copies = shape.pixels * shape.step_chunks / 32.0;
-    const double filter_copies = shape.channels * shape.step_chunks / 32.0;
-    const double finish_instructions = outputs / 32 * (epilogue_moves_vectors(p) ? 9 : 40) / t.parts;
+    const double products = work.instructions * (work.unit == MATH_FP32 ? H100.fp32_share : 1);
+    const double step_instructions = warps * (products + H100.step) + input_copies * H100.copy;
+    const double other_instructions = warps * H100.warp + (is_pointwise(p) ? 0 : input_copies * H100.window) +
+                                      shape.pixels * shape.channels / 32 * H100.sum;
+    /* A block's start and end leave the tensor cores idle. */
+    const double idle_clocks = work.unit == MATH_FP32 ? 0 : H100.idle_share * other_instructions / 4;
 
-    kernel_demand demand = {t.tiles * t.parts, shape.threads(), shape.registers, t.shared_bytes,
+    kernel_demand demand = {occupied_places(t), shape.threads(), shape.registers, t.shared_bytes,
                             problem_bytes(p)};
-    /* A cluster stays within one group of SMs, so a large one leaves some of them idle. */
-    if (t.clustered && t.parts > 2) demand.blocks += demand.blocks / 10;
     demand.unit = work.unit;
-    demand.multiply_adds = steps * warps * work.multiply_adds;
-    demand.l2_bytes = steps * shape.stage_bytes() + (t.parts > 1 ? outputs * 4 : 0) + output_bytes / t.parts;
+    demand.multiply_adds =
+        steps * warps * work.multiply_adds + idle_clocks * cost_multiply_adds_per_clock(device, work.unit);
+    demand.l2_bytes = H100.operand_share * steps * (rows + shape.channels) * shape.row_bytes() +
+                      H100.output_share * output_bytes;
     demand.shared_traffic_bytes =
-        steps * (shape.stage_bytes() + warps * work.shared_bytes) + 3.0 * shape.sums_bytes();
-    demand.warp_instructions = steps * (warps * (work.instructions + 30) + 9 * input_copies + filter_copies) +
-                               warps * 200 + input_copies * 50 + finish_instructions;
-    /* The stages in flight hide a load's latency only if the steps take long enough. */
-    const double step_clocks = fmax(work.instructions * fmax(1, warps / 4), shape.stage_bytes() / 56.0);
-    const double step_stall = BARRIER_CLOCKS + fmax(0, LOAD_CLOCKS / (shape.stages - 1) - step_clocks);
-    demand.stall_clocks = START_CLOCKS + steps * step_stall + FINISH_CLOCKS + finish_instructions / warps +
-                          (t.clustered ? CLUSTER_CLOCKS : 0);
+        H100.shared_share *
+        (steps * (shape.stage_bytes() + warps * work.shared_bytes) + 3.0 * shape.sums_bytes());
+    demand.warp_instructions =
+        steps * step_instructions * scheduler_imbalance(t, device) + other_instructions;
+    demand.stall_clocks = stall_clocks(p, device, t, work, step_instructions);
+    demand.counts_its_ends = true;
     kernel_cost cost = cost_estimate(device, &demand);
+    cost.time_us +=
+        H100.cold_us + (t.clustered ? H100.part_share * t.parts * cost.limit_us[LIMIT_MEMORY] : 0);
     if (t.has_second_launch()) cost.time_us += partial_sums_us(p, device, t.parts);
     return cost;
 }
@@ -105,10 +182,9 @@ tiled_args arguments_of(const problem *p, const tiling &t, const launch_args *ar
     a.input = static_cast<const uint4 *>(args->inputs[CONV_INPUT]);
     a.filter = static_cast<const uint4 *>(args->packed);
     a.partial_sums = t.has_second_launch() ? static_cast<float *>(args->workspace) : nullptr;
-    a.prefetch = static_cast<const char *>(args->prefetch);
-    a.prefetch_bytes = (int)min_i64((int64_t)args->prefetch_bytes, args->device->l2_bytes / 8);
     a.backwards = args->backwards;
-    a.is_pointwise = z.r * z.s == 1 && conv_is_product(p);
+    a.is_pointwise = is_pointwise(p);
+    a.has_gaps = z.c % t.layout.chunk_elems != 0;
     a.input_channels = z.c;
     a.output_channels = z.k;
     a.pixel_chunks = (int)pixel_chunks(&p->inputs[CONV_INPUT]);
@@ -121,7 +197,7 @@ tiled_args arguments_of(const problem *p, const tiling &t, const launch_args *ar
     a.bundle_tiles = divisor(t.bundle_tiles);
     a.part_steps = t.part_steps;
     a.cluster_blocks = t.clustered ? t.parts : 1;
-    a.cluster_rows = (int)ceil_div(t.shape.pixels, a.cluster_blocks);
+    a.cluster_rows = (int)round_up(ceil_div(t.shape.pixels, a.cluster_blocks), is_pooled(p) ? 4 : 1);
     a.ring_bytes = t.ring_bytes;
     return a;
 }
@@ -133,14 +209,13 @@ int configure_tiled(const tiled_family &family, const problem *p, const device_d
 {
     if (!can_tile(p)) return 0;
     const int splits[] = {1, 2, 3, 4, 6, 8, 16};
-    const bool has_clusters = code_architecture(device) >= 90;
     int count = 0;
     for (int index = 0; index < family.count; index++) {
         const tile_shape &shape = family.kernels[index].shape;
         const warp_work work = family.work_of(shape, p->precision, device);
         for (const int parts : splits) {
-            const tiling t(p, shape, parts, has_clusters && parts > 1 && parts <= MAX_CLUSTER_BLOCKS);
-            if (shape.channels > t.layout.bundle_rows) break;
+            const tiling t(p, shape, parts, has_clusters(device) && parts > 1 && parts <= MAX_CLUSTER_BLOCKS);
+            if (shape.channels > t.layout.bundle_rows || (is_pooled(p) && t.has_second_launch())) break;
             const kernel_cost cost = estimate(p, device, t, work);
             if (cost.blocks_per_sm == 0 || (parts > 1 && !is_worth_splitting(t, cost))) continue;
             kernel_config &config = configs[count++];
@@ -161,8 +236,8 @@ const char *launch_tiled(const tiled_family &family, const problem *p, const ker
     const tiled_kernel &kernel = family.kernels[config->choice[CHOICE_KERNEL]];
     const tiling t(p, kernel.shape, config->choice[CHOICE_PARTS], config->choice[CHOICE_CLUSTERED]);
     const tiled_args a = arguments_of(p, t, args);
-    const launch_shape shape = {dim3((unsigned)t.tiles, 1, t.parts), t.shape.threads(), t.shared_bytes,
-                                dim3(1, 1, a.cluster_blocks)};
+    const launch_shape shape = {dim3((unsigned)t.tiles, 1, t.parts), t.shape.threads(),
+                                spreading_shared_bytes(t, args->device), dim3(1, 1, a.cluster_blocks)};
     const char *failure = launch_kernel(kernel.function, shape, args, a);
     return failure || !t.has_second_launch() ? failure : finish_partial_sums(p, t.parts, args);
 }

@@ -7,25 +7,22 @@
 #ifndef CNNRT_KERNELS_CUDA_CONV_TILED_CUH
 #define CNNRT_KERNELS_CUDA_CONV_TILED_CUH
 
+#include "kernels/cuda/cluster.cuh"
 #include "kernels/cuda/conv/epilogue.cuh"
 #include "kernels/cuda/conv/geometry.cuh"
 #include "kernels/cuda/conv/packing.h"
 #include "kernels/cuda/conv/resources.cuh"
 
-enum {
-    MAX_FILTER_SIDE = 16, /* A word has a bit for each row and each column of the filter. */
-    MAX_CLUSTER_BLOCKS = 8
-};
+enum { MAX_FILTER_SIDE = 16 }; /* A word has a bit for each row and each column of the filter. */
 
 struct tiled_args {
     conv_geometry geometry;
     conv_epilogue epilogue;
     const uint4 *input, *filter;
     float *partial_sums; /* NULL unless a second launch adds the parts. */
-    const char *prefetch;
-    int prefetch_bytes;
     bool backwards;
     bool is_pointwise; /* Each output pixel reads just the input pixel of the same index. */
+    bool has_gaps;     /* The input's channels end within a chunk. */
     int input_channels, output_channels;
     int pixel_chunks, tap_row_chunks, tap_column_chunks; /* Distances in the input. */
     int64_t filter_step_chunks;
@@ -41,18 +38,16 @@ struct tiled_args {
 struct tile_shape {
     int pixels, channels;
     int warp_pixels, warp_channels;
-    int slices; /* Sets of warps that share out each step, and have sums of their own. */
     int stages, step_chunks;
     int sums_padding; /* Floats after each row of sums in shared memory, against bank conflicts. */
     int registers;    /* A thread's limit. */
 
     __host__ __device__ constexpr int warps_across() const { return channels / warp_channels; }
-    __host__ __device__ constexpr int slice_warps() const { return pixels / warp_pixels * warps_across(); }
-    __host__ __device__ constexpr int threads() const { return 32 * slice_warps() * slices; }
+    __host__ __device__ constexpr int threads() const { return 32 * (pixels / warp_pixels) * warps_across(); }
     __host__ __device__ constexpr int row_bytes() const { return step_chunks * CHUNK_BYTES; }
     __host__ __device__ constexpr int stage_bytes() const { return (pixels + channels) * row_bytes(); }
     __host__ __device__ constexpr int sums_pitch() const { return channels + sums_padding; }
-    __host__ __device__ constexpr int sums_bytes() const { return slices * pixels * sums_pitch() * 4; }
+    __host__ __device__ constexpr int sums_bytes() const { return pixels * sums_pitch() * 4; }
     /* Shared memory holds the tile's bias, and then the stages, whose place the sums take at the end. */
     __host__ __device__ constexpr int bias_bytes() const { return channels * 4; }
 };

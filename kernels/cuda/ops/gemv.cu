@@ -3,19 +3,20 @@
  * Computes  y = act(x w + bias + residual), where x may be the mean over the input's pixels. FP32 sums.
  * Layout    w is {K, depth} in the storage type, each row padded with zeros to whole packets.
  * Tile      A team shares the depth of OUTPUTS rows of w. A thread has eight packets of w in flight, and
- * loads the first eight before the previous kernel ends. For a small layer that is all of them. Staged    An
- * averaged or unaligned x goes through shared memory. Each block would have to average all of it, so where
- * there are clusters their blocks divide the depth, and the first adds up their sums. Weak at   Many rows:
- * there are no tensor cores, and every four rows read w again. */
+ *           loads the first eight before the previous kernel ends. For a small layer that is all of them.
+ * Staged    An averaged or unaligned x goes through shared memory. Each block would have to average all of
+ *           it, so where there are clusters their blocks divide the depth, and the first adds up their sums.
+ * Weak at   Many rows: there are no tensor cores, and every four rows read w again. */
+#include "kernels/cuda/architecture.cuh"
+#include "kernels/cuda/cluster.cuh"
+#include "kernels/cuda/conv/packing.h"
 #include "kernels/cuda/ops/team.cuh"
-
-#include <stdlib.h>
 
 namespace
 {
 
 constexpr int OUTPUTS = 4, STEPS = 2, MANY_ROWS = 4;
-constexpr int MAX_ROWS = 64, MAX_SLICES = 8, MAX_STAGED_DEPTH = 4096;
+constexpr int MAX_ROWS = 64, MAX_SLICES = MAX_CLUSTER_BLOCKS, MAX_STAGED_DEPTH = 4096;
 constexpr int MIN_TEAM_BITS = 2; /* So that a block has a thread for each of its outputs. */
 enum { CHOICE_TEAM_BITS, CHOICE_SLICES };
 
@@ -31,41 +32,6 @@ struct gemv_job {
     const float *bias;
     destination output;
 };
-
-/* The blocks of a cluster differ in blockIdx.y. No job has more than one slice on older GPUs. */
-#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
-__device__ inline void announce_block()
-{
-    __cluster_barrier_arrive_relaxed();
-}
-
-/* Waits until the cluster's first block has started, and so has shared memory. */
-__device__ inline float *in_first_block(float *shared)
-{
-    __cluster_barrier_wait();
-    return (float *)__cluster_map_shared_rank(shared, 0);
-}
-
-__device__ inline void sync_cluster()
-{
-    __cluster_barrier_arrive();
-    __cluster_barrier_wait();
-}
-#else
-__device__ inline void announce_block() {}
-__device__ inline float *in_first_block(float *shared)
-{
-    return shared;
-}
-__device__ inline void sync_cluster() {}
-#endif
-
-bool has_clusters(const device_desc *device)
-{
-    bool compiled = false;
-    for (int architecture : {__CUDA_ARCH_LIST__}) compiled = compiled || architecture >= 900;
-    return compiled && device->architecture >= 90;
-}
 
 /* Writes elements [begin, end) of one row of x to staged, as zeros past the depth. */
 template <class T> __device__ void stage_row(const gemv_job &job, int row, int begin, int end, float *staged)
@@ -95,10 +61,9 @@ __global__ void __launch_bounds__(BLOCK_THREADS, ROWS == 1 && !STAGED ? 4 : 2)
 {
     constexpr int WIDTH = PACKET_WIDTH<T>;
     __shared__ elem_vector<float, WIDTH> staged[STAGED ? MAX_STAGED_DEPTH / WIDTH : 1];
-    __shared__ float results[STAGED ? MAX_SLICES : ROWS][BLOCK_THREADS];
+    __shared__ float results[ROWS][BLOCK_THREADS];
     start_next_kernel();
-    const bool clustered = STAGED && job.slices > 1;
-    if (clustered) announce_block();
+    const bool clustered = STAGED && job.slices > 1; /* The blocks of a cluster differ in blockIdx.y. */
 
     int group = (int)blockIdx.x;
     const int first_row = job.row_groups.take(group) * ROWS, block_outputs = job.layout.teams() * OUTPUTS;
@@ -165,27 +130,29 @@ __global__ void __launch_bounds__(BLOCK_THREADS, ROWS == 1 && !STAGED ? 4 : 2)
     }
     job.layout.combine(sums, add_floats{});
 
-    float *gathered = clustered ? in_first_block(results[blockIdx.y]) : results[0];
 #pragma unroll
     for (int i = 0; i < ROWS * OUTPUTS; i++)
-        if (job.layout.member() == 0)
-            gathered[i / OUTPUTS * BLOCK_THREADS + team_output + i % OUTPUTS] = sums[i];
+        if (job.layout.member() == 0) results[i / OUTPUTS][team_output + i % OUTPUTS] = sums[i];
     /* The threads that finish outputs wait for every team of every slice. */
     if (clustered)
-        sync_cluster();
+        share_with_cluster();
     else
         __syncthreads();
-    if (!finishes) return;
+    float of_slices[MAX_SLICES] = {};
+#pragma unroll
+    for (int slice = 1; slice < MAX_SLICES; slice++)
+        if (clustered && finishes && slice < job.slices)
+            of_slices[slice] = *in_cluster_block(&results[0][threadIdx.x], slice);
 #pragma unroll 1
-    for (int row = first_row; row < min(first_row + ROWS, job.rows); row++) {
+    for (int row = first_row; finishes && row < min(first_row + ROWS, job.rows); row++) {
         float y[1] = {bias + results[row - first_row][threadIdx.x]};
 #pragma unroll
-        for (int slice = 1; slice < (STAGED ? MAX_SLICES : 0); slice++)
-            if (slice < job.slices) y[0] += results[slice][threadIdx.x];
+        for (int slice = 1; slice < (STAGED ? MAX_SLICES : 0); slice++) y[0] += of_slices[slice];
         if (job.residual.base) y[0] += load_scalar(job.residual, row * job.residual_pitch + own_output);
         activate_all(job.act, y);
         store_scalar(y[0], job.output, row * job.output_pitch + own_output);
     }
+    if (clustered) arrive_in_cluster(), wait_for_cluster(); /* No block exits while the first reads it. */
 }
 
 int depth_of(const problem *p)
@@ -193,31 +160,6 @@ int depth_of(const problem *p)
     const tensor *filter = &p->inputs[CONV_FILTER];
     return (int)(tensor_elems(filter) / filter->dims[0]);
 }
-
-size_t packed_row_bytes(const problem *p)
-{
-    return round_up((int64_t)depth_of(p) * elem_bytes(precision_storage(p->precision)), 16);
-}
-
-size_t packed_bytes(const problem *p)
-{
-    return packed_row_bytes(p) * p->inputs[CONV_FILTER].dims[0];
-}
-
-bool pack(const problem *p, const float *const *constants, void *packed)
-{
-    float *row = (float *)malloc(depth_of(p) * sizeof *row);
-    if (!row) return false;
-    for (int k = 0; k < p->inputs[CONV_FILTER].dims[0]; k++) {
-        conv_filter_row(p, constants, CONV_FILTER, k, row);
-        elems_from_float(precision_storage(p->precision), row, depth_of(p),
-                         (char *)packed + k * packed_row_bytes(p));
-    }
-    free(row);
-    return true;
-}
-
-const weight_packing packing = {packed_bytes, pack};
 
 bool is_averaged(const problem *p)
 {
@@ -275,9 +217,10 @@ kernel_cost cost_of(const problem *p, const device_desc *device, const gemv_job 
     const launch_shape shape = shape_of(job);
     const int64_t blocks = (int64_t)shape.grid.x * shape.grid.y;
     const double early_steps = blocks <= 2 * device->sm_count ? fmin(steps, STEPS) : 0;
-    const double early_bytes = (double)packed_bytes(p) * early_steps / steps;
-    thread_work work = {rows > 1 ? 128 : 64, 60 + steps * per_step + job.layout.instructions(rows * OUTPUTS),
-                        16 * OUTPUTS * (steps - early_steps) + input_bytes, turns};
+    thread_work work = {rows > 1 ? 128 : 64,
+                        60 + (rows > 1 ? 1.3 : 1) * steps * per_step +
+                            job.layout.instructions(rows * OUTPUTS),
+                        16 * OUTPUTS * (steps - early_steps) + input_bytes, turns + 3};
     if (job.staged) {
         const int staged_width = job.aligned ? width : 1;
         const double passes =
@@ -285,9 +228,17 @@ kernel_cost cost_of(const problem *p, const device_desc *device, const gemv_job 
         const double loads = (double)ceil_div(job.pixels, job.averaging.members());
         work.instructions +=
             passes * (60 + loads * (10 + 2 * staged_width) + job.averaging.instructions(staged_width));
-        work.round_trips += passes * ceil(loads / REDUCTION_LOADS) - (job.slices > 1 ? 0.5 : 1);
+        work.round_trips += passes * ceil(loads / REDUCTION_LOADS) - 2;
+        /* Clusters that share SMs take turns. */
+        if (job.slices > 1) work.round_trips += 1.5 + 8 * (double)((blocks - 1) / device->sm_count);
     }
-    return cost_of_threads(device, problem_bytes(p) - early_bytes, blocks * BLOCK_THREADS, work);
+    kernel_cost cost = cost_of_threads(device, problem_bytes(p), blocks * BLOCK_THREADS, work);
+    /* The weights have left L2 since the last run. On an H100 they arrive at 82% of its bandwidth. */
+    const double weights_us = cost_roofline_us(device, MATH_FP32, 0, (double)row_packing.bytes(p)) / 0.82;
+    cost.time_us = fmax(cost.time_us, 1.5 + weights_us);
+    /* Blocks that start early pile up on the idle SMs, unless there are enough to fill them all. */
+    if (cost.waves < 0.9) cost.time_us += 0.2 * cost.limit_us[LIMIT_MEMORY];
+    return cost;
 }
 
 bool supports(const problem *p)
@@ -342,6 +293,6 @@ const kernel_def cuda_gemv = {.name = "conv_gemv",
                               .family = "gemv",
                               .op = OP_CONV,
                               .fusions = FUSE_FP32_OUTPUT | FUSE_AVERAGED_INPUT,
-                              .packing = &packing,
+                              .packing = &row_packing,
                               .configure = configure,
                               .launch = launch};

@@ -6,6 +6,7 @@
 #include "kernels/cuda/ops/loop_nest.cuh"
 #include "kernels/cuda/ops/packet.cuh"
 #include "kernels/cuda/ops/table.h"
+#include "kernels/cuda/scheduling.cuh"
 
 #include <stdio.h>
 
@@ -38,25 +39,6 @@ __device__ inline bool is_within(int position, int size)
     return (unsigned)position < (unsigned)size;
 }
 
-/* Makes the assembler finish an offset here, by a test that no offset fails. It would otherwise move the
- * arithmetic to after wait_for_previous_kernel, where the time is no longer free. */
-__device__ inline void compute_now(int64_t offset)
-{
-    if (offset == INT64_MIN) __trap();
-}
-
-/* Follows a batch of loads. To save registers, the assembler would otherwise use the first few before it
- * issues the rest, and so wait for memory several times over. It does not move them across a branch, and this
- * one is never taken, since no grid here has a third dimension. */
-__device__ inline void issue_loads_now()
-{
-#ifdef __CUDA_ARCH__
-    unsigned depth;
-    asm volatile("mov.u32 %0, %%nctaid.z;" : "=r"(depth)::"memory");
-    if (depth > 1) __trap();
-#endif
-}
-
 /* The life of one thread. */
 struct thread_work {
     int registers;
@@ -68,7 +50,7 @@ struct thread_work {
 inline kernel_cost cost_of_threads(const device_desc *device, double memory_bytes, int64_t threads,
                                    const thread_work &work, int block_threads = BLOCK_THREADS)
 {
-    /* Estimates, not measurements. A warp on its own issues about every other clock. */
+    /* On an H100. A warp on its own issues about every other clock. */
     constexpr double ROUND_TRIP_CLOCKS = 700, CLOCKS_PER_INSTRUCTION = 2;
     kernel_demand demand = {};
     demand.blocks = ceil_div(threads, block_threads);
@@ -78,6 +60,7 @@ inline kernel_cost cost_of_threads(const device_desc *device, double memory_byte
     demand.l2_bytes = work.l2_bytes * block_threads;
     demand.warp_instructions = work.instructions * block_threads / 32;
     demand.stall_clocks = work.round_trips * ROUND_TRIP_CLOCKS + work.instructions * CLOCKS_PER_INSTRUCTION;
+    demand.counts_its_ends = true;
     return cost_estimate(device, &demand);
 }
 

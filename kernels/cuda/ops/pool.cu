@@ -54,7 +54,6 @@ template <class T, bool MAX, bool PACKED = MAX &&PACKET_WIDTH<T> == 8> struct po
 
 /* A maximum of 16-bit values is exact, so it stays packed in pairs. */
 template <class T> struct pooled<T, true, true> {
-    using pair = std::conditional_t<std::is_same_v<T, half>, half2, __nv_bfloat162>;
     uint4 bits;
 
     __device__ static packet<T> padding(elem_type)
@@ -64,15 +63,10 @@ template <class T> struct pooled<T, true, true> {
     }
     __device__ pooled(packet<T> tap, elem_type) : bits(tap.bits) {}
     pooled() = default;
-    __device__ static uint32_t larger(uint32_t a, uint32_t b)
-    {
-        const pair result = __hmax2_nan(reinterpret_cast<pair &>(a), reinterpret_cast<pair &>(b));
-        return reinterpret_cast<const uint32_t &>(result);
-    }
     __device__ void add(const pooled &other)
     {
-        bits = {larger(bits.x, other.bits.x), larger(bits.y, other.bits.y), larger(bits.z, other.bits.z),
-                larger(bits.w, other.bits.w)};
+        bits = {max_pair<T>(bits.x, other.bits.x), max_pair<T>(bits.y, other.bits.y),
+                max_pair<T>(bits.z, other.bits.z), max_pair<T>(bits.w, other.bits.w)};
     }
     __device__ packet<T> result(elem_type, int) const { return {bits}; }
 };

@@ -119,9 +119,9 @@ kernel_cost cost_of(const reduce_job &job, int parts, const device_desc *device)
     const int neighbours =
         job.layout.interleaved ? (int)min_i64(job.layout.teams(), job.kept.size(0)) : job.layout.members();
     const double waste = fmax(1, 64.0 / (neighbours * bytes)); /* Memory comes in bursts of 64 bytes. */
-    const thread_work work = {56,
-                              110 + 60 * batches + loads * (2 + 2 * width) + job.layout.instructions(width),
-                              loads * bytes * waste, batches};
+    const thread_work work = {
+        56, 110 + 60 * batches + loads * (2 + 2 * width) + 1.6 * job.layout.instructions(width),
+        loads * bytes * waste, batches};
     return cost_of_threads(device, (double)job.packets * job.count * bytes,
                            ceil_div(job.packets, job.layout.teams()) * parts * BLOCK_THREADS, work);
 }
@@ -143,7 +143,7 @@ void offer(const problem *p, const device_desc *device, int team_bits, int parts
 int configure(const problem *p, const device_desc *device, kernel_config *configs)
 {
     const reduce_job job = job_of(p, 0, 1);
-    const int largest = team_bits_for(job.count, 1);
+    const int largest = team_bits_for(job.count, REDUCTION_LOADS / 2); /* More members only add shuffles. */
     int count = 0;
     for (int bits = (int)max_i64(largest - 5, 0); bits <= largest; bits++) {
         offer(p, device, bits, 1, &configs[count++]);
