@@ -5,6 +5,7 @@
     draw.py speed-table rows.jsonl
     draw.py layer-chart layers.jsonl > docs/layers.svg    the rows of versus_layers.py
     draw.py layer-table layers.jsonl
+    draw.py layer-winners layers.jsonl
 
 It refuses rows with a wrong result, and rows from different GPUs.
 """
@@ -12,7 +13,7 @@ It refuses rows with a wrong result, and rows from different GPUs.
 import json
 import math
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from operator import itemgetter
 from pathlib import Path
@@ -148,9 +149,25 @@ def layer_table(rows: list[dict]) -> str:
     return markdown(["Precision", "Family", "Cases", "Wins", "Speed over cuDNN", "Workspace, MB", "Error"], lines)
 
 
+def layer_winners(rows: list[dict]) -> str:
+    """For each filter size, the geometric mean speedup of our fastest family, and how many layers each side wins."""
+    check(rows)
+    fastest = [row for row in beside_cudnn(rows) if row["best"]]
+    filters = sorted({row["filter"] for row in fastest})
+
+    def cell(layers: list[dict]) -> str:
+        wins = Counter(f"`{row['family']}`" if row["speedup"] >= 1 else "cuDNN" for row in layers)
+        counts = ", ".join(f"{name} {count}" for name, count in wins.most_common())
+        return f"**{geometric_mean(row['speedup'] for row in layers):.2f}** {counts}" if layers else ""
+
+    lines = [[*setting, *(cell([row for row in cases if row["filter"] == size]) for size in filters)]
+             for setting, cases in grouped(fastest, itemgetter("precision", "batch")).items()]
+    return markdown(["Precision", "Batch", *filters], lines)
+
+
 if __name__ == "__main__":
     products = {"speed-chart": speed_chart, "speed-table": speed_table,
-                "layer-chart": layer_chart, "layer-table": layer_table}
+                "layer-chart": layer_chart, "layer-table": layer_table, "layer-winners": layer_winners}
     if len(sys.argv) < 3 or sys.argv[1] not in products:
         sys.exit(__doc__)
     try:

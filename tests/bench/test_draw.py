@@ -64,6 +64,12 @@ def test_layer_table():
                                                          "| fp16 | `wgmma` | 1 | 1 | 4.00 | 2.0 | 1e-03 |"]
 
 
+def test_layer_winners():
+    pointwise = [layer_row("c", family, us, filter="1x1", batch=8) for family, us in (("cudnn", 3), ("mma", 2))]
+    assert draw.layer_winners(LAYERS + pointwise).splitlines()[2:] == ["| fp16 | 1 |  | **1.41** `wgmma` 1, cuDNN 1 |",
+                                                                       "| fp16 | 8 | **1.50** `mma` 1 |  |"]
+
+
 @pytest.mark.parametrize("flaw", [{"right": False}, {"gpu": "another"}])
 def test_wrong_or_mixed_rows_are_not_drawn(flaw):
     with pytest.raises(ValueError):
