@@ -17,13 +17,8 @@
 namespace
 {
 
-constexpr int WARPS = 8, PATCH_COLUMNS = 32, PASS_PLANES = 16, QUAD_BYTES = 4 * CHUNK_BYTES;
+constexpr int WARPS = 8, REGISTERS = 80, PATCH_COLUMNS = 32, PASS_PLANES = 16, QUAD_BYTES = 4 * CHUNK_BYTES;
 constexpr int WARP_ROWS = 4, MOST_CHANNELS = 7, LARGEST_REACH = 16;
-
-constexpr int registers_for(precision mode)
-{
-    return mode == PRECISION_FP32 || mode == PRECISION_TF32 ? 80 : 64;
-}
 
 /* Index 0 is rows, and 1 is columns. */
 struct thin_job {
@@ -89,10 +84,10 @@ __device__ void multiply_rows(const thin_job &job, patch_corner corner, int firs
             for (int i = 0; i < 4; i++)
                 x[i] = chunk_if(offset < bytes && unsigned(column + 8 * i) < unsigned(job.input_size[1]),
                                 pixel + offset + 8 * i * job.input_pitch_bytes);
-            multiply_chunks<MODE>(x,
-                                  {chunk_if(offset < bytes, filters[0] + offset),
-                                   chunk_if(offset < bytes, filters[1] + offset)},
-                                  sums);
+            const uint4 w[] = {chunk_if(offset < bytes, filters[0] + offset),
+                               chunk_if(offset < bytes, filters[1] + offset)};
+            __syncwarp(); /* Or the assembler saves registers by waiting for the loads one by one. */
+            multiply_chunks<MODE>(x, w, sums);
         }
 #pragma unroll
         for (int i = 0; i < 4; i++) {
@@ -147,7 +142,7 @@ template <class T> __device__ void sum_planes(const thin_job &job, patch_corner 
 }
 
 template <precision MODE>
-__global__ __maxnreg__(registers_for(MODE)) void conv_thin(const __grid_constant__ thin_job job)
+__global__ __maxnreg__(REGISTERS) void conv_thin(const __grid_constant__ thin_job job)
 {
 #if __CUDA_ARCH__ >= 800
     float *planes = reinterpret_cast<float *>(dynamic_shared_memory());
@@ -208,16 +203,17 @@ kernel_cost estimate(const problem *p, const device_desc *device, const thin_job
     const kernel_demand demand = {
         .blocks = shape.grid.x,
         .threads = shape.threads,
-        .registers = registers_for(p->precision),
+        .registers = REGISTERS,
         .shared_bytes = shape.shared_bytes,
         .memory_bytes = problem_bytes(p),
         .unit = work.unit,
         .multiply_adds = work.multiply_adds,
-        .l2_bytes = double(job.patch_rows) * PATCH_COLUMNS * job.pixel_bytes,
+        .l2_bytes = double(passes) * PATCH_COLUMNS * job.pixel_bytes,
         .shared_traffic_bytes = work.shared_bytes + 2.0 * shape.shared_bytes,
-        .warp_instructions = work.instructions + passes * (100.0 + 50 * loads) +
-                             job.tile[0] * (6.0 * job.planes + 60 * job.output_channels),
-        .stall_clocks = 1000 + 600.0 * passes * loads / WARPS,
+        /* Fitted on an H100: few warps with long chains issue at half the full rate. */
+        .warp_instructions = 2 * (work.instructions + passes * (110.0 + 60 * loads) +
+                                  WARPS * (200 + 6.0 * job.planes + 100 * job.output_channels)),
+        .stall_clocks = 1500 + 400.0 * job.output_channels + 400.0 * passes * loads / WARPS,
     };
     return cost_estimate(device, &demand);
 }

@@ -11,27 +11,27 @@ typedef struct pace {
 /* Fitted to the times of tests/bench/layer_rig.c on an H100 80GB HBM3, so each is an effective value and not
  * the hardware's own. Times are in clocks, and rates in bytes a clock for each SM. */
 static const struct {
-    double launch, crowded_factor, memory_factor, cached_share;
-    /* For tiles of 128 channels by 16 rows, and for the other shape. */
-    pace fp32[2], tf32[2], narrow[2];
-} FUSED = {.launch = 5120,
-           .crowded_factor = 0.105,
-           .memory_factor = 1.35,
-           .cached_share = 0.5,
-           .fp32 = {{13200, 2270}, {9920, 1280}},
-           .tf32 = {{7010, 1770}, {5270, 1220}},
-           .narrow = {{4480, 2640}, {6440, 4300}}};
+    double launch, crowded_factor;
+    double store_rate, residual_rate; /* When all SMs move theirs at once. */
+    pace fp32[2], tf32[2], narrow[2]; /* For tiles of 128 channels by 16 rows, and for the other shape. */
+} FUSED = {.launch = 4420,
+           .crowded_factor = 0.2,
+           .store_rate = 18.9,
+           .residual_rate = 7.77,
+           .fp32 = {{13700, 1950}, {9150, 1010}},
+           .tf32 = {{7150, 1700}, {4980, 727}},
+           .narrow = {{4430, 2030}, {5730, 4710}}};
 
 static const struct {
     double launches, l2_rate, memory_factor, cached_share, weight_factor;
     double scale_block[MAX_PRODUCT_GROUPS], group_store;
-} STAGED = {.launches = 12300,
-            .l2_rate = 15.5,
-            .memory_factor = 0.358,
-            .cached_share = 0.963,
-            .weight_factor = 1.45,
-            .scale_block = {1320, 2310, 3260},
-            .group_store = 916};
+} STAGED = {.launches = 12400,
+            .l2_rate = 14.7,
+            .memory_factor = 0.357,
+            .cached_share = 0.902,
+            .weight_factor = 1.48,
+            .scale_block = {1340, 2290, 3220},
+            .group_store = 649};
 
 static double soft_maximum(double a, double b)
 {
@@ -96,12 +96,15 @@ kernel_cost fused_cost(const problem *p, const device_desc *device, const fused_
     const double all_tiles = (double)fused_tiles(p, t), tiles = ceil(all_tiles / t->blocks);
     const double blocks = (double)ceil_div(p->inputs[CONV_INPUT].dims[AXIS_C], BLOCK_CHANNELS);
     const double crowding = all_tiles / tiles / device->sm_count; /* Busy SMs lower the clock. */
-    const double ends = problem_has(p, CONV_RESIDUAL) ? 2 : 1;
-    const double loop =
-        tiles * (blocks * own.block + ends * own.tile) * (1 + FUSED.crowded_factor * crowding);
-    const double memory = FUSED.memory_factor * memory_clocks(device, problem_bytes(p), FUSED.cached_share);
+    const double loop = tiles * (blocks * own.block + own.tile) * (1 + FUSED.crowded_factor * crowding);
+    /* A tile's stores and its residual overlap with no products. */
+    const double tile_bytes = (double)min_i64(t->channels, p->output.dims[AXIS_C]) * t->rows * PATCH_OUTPUTS *
+                              elem_bytes(p->output.type);
+    const double byte_clocks = (p->params.conv.fusions & FUSE_MAX_POOL ? 0.25 : 1) / FUSED.store_rate +
+                               (problem_has(p, CONV_RESIDUAL) ? 1 / FUSED.residual_rate : 0);
+    const double memory = tiles * crowding * tile_bytes * byte_clocks;
     const kernel_cost clocks = {
-        .time_us = FUSED.launch + soft_maximum(loop, memory),
+        .time_us = FUSED.launch + loop + memory,
         .limit_us = {[LIMIT_MATH] = loop, [LIMIT_MEMORY] = memory, [LIMIT_LATENCY] = FUSED.launch},
         .blocks_per_sm = 1,
         .waves = (double)t->blocks / device->sm_count,

@@ -22,8 +22,8 @@ constexpr int TILE_CHANNELS = 2 * GROUP_ROWS, PIXEL_WARPS = 7, PIECE_BYTES = 16;
 /* A stage of pixels is an operand's row for each pair of each row, and then for each row's last two pixels.
  */
 constexpr int EDGES = (TALL_PATCH_ROWS + 2) * PIXEL_ROW_BYTES;
-constexpr int PIXEL_STAGES = 3, PIXEL_STAGE_BYTES = EDGES + 32 * OPERAND_ROW_BYTES;
-constexpr int WEIGHT_STAGES = 8, WEIGHT_STAGE_BYTES = 2 * TAP_WEIGHT_BYTES;
+constexpr int PIXEL_STAGES = 4, PIXEL_STAGE_BYTES = EDGES + 32 * OPERAND_ROW_BYTES;
+constexpr int WEIGHT_STAGES = 6, WEIGHT_STAGE_BYTES = 2 * TAP_WEIGHT_BYTES;
 constexpr int WEIGHTS = PIXEL_STAGES * PIXEL_STAGE_BYTES,
               BARRIERS = WEIGHTS + WEIGHT_STAGES * WEIGHT_STAGE_BYTES;
 static_assert(BARRIERS + 16 * (PIXEL_STAGES + WEIGHT_STAGES) <= FUSED_SHARED_BYTES, "the budget");
