@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* Measured on an H100 80GB HBM3 by tests/bench/layers.c. Other cards scale by their SMs and clocks. */
+/* Measured on an H100 80GB HBM3. Other cards scale by their SMs and clocks. */
 static const double HANDOVER_US = 0.6;        /* From one kernel's last store to the next one's first load. */
 static const double LAUNCH_US = 1.5;          /* With the start and the end of a typical block. */
 static const double MEMORY_EFFICIENCY = 0.85; /* Of the datasheet's bandwidth. */

@@ -46,14 +46,15 @@ struct grouped_args {
     int tile_rows, patch_row_bytes;
     divisor output_height, padded_height, tile_columns, patch_columns, channel_tiles, column_tiles;
     bool backwards;
-
-    /* Where the windows of one of the batch's output rows start in the tall image. */
-    __device__ int top_of(int row) const
-    {
-        const int p = output_height.take(row);
-        return row * (int)padded_height.value + p * stride[0];
-    }
 };
+
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
+/* Where the windows of one of the batch's output rows start in the tall image. */
+__device__ int top_of(const grouped_args &a, int row)
+{
+    const int p = a.output_height.take(row);
+    return row * (int)a.padded_height.value + p * a.stride[0];
+}
 
 struct tile_origin {
     int row, column, channel;
@@ -63,7 +64,7 @@ struct tile_origin {
 template <class T, int CHUNKS> __device__ void copy_patch(const grouped_args &a, const tile_origin &tile)
 {
     constexpr unsigned PIXEL_CHUNKS = WARPS * CHUNKS;
-    const int rows = a.top_of(tile.row + tile.rows - 1) + SIDE - tile.top;
+    const int rows = top_of(a, tile.row + tile.rows - 1) + SIDE - tile.top;
 #pragma unroll 2
     for (unsigned i = threadIdx.x; i < rows * a.patch_columns.value * PIXEL_CHUNKS; i += THREADS) {
         int row = i / PIXEL_CHUNKS;
@@ -120,6 +121,7 @@ __device__ inline int output_pixel(const grouped_args &a, const tile_origin &til
     const int column = tile.column + a.tile_columns.take(index);
     return index < tile.rows && column < a.output_width ? (tile.row + index) * a.output_width + column : -1;
 }
+#endif
 
 template <precision MODE, int CHANNELS>
 __global__ void __maxnreg__(registers_of(CHANNELS, CHANNELS * sizeof(storage_of<MODE>) / CHUNK_BYTES, MODE))
@@ -136,7 +138,7 @@ __global__ void __maxnreg__(registers_of(CHANNELS, CHANNELS * sizeof(storage_of<
     tile.column = a.column_tiles.take(index) * a.tile_columns.value;
     tile.row = index * a.tile_rows;
     tile.rows = min(a.tile_rows, a.output_rows - tile.row);
-    tile.top = a.top_of(tile.row);
+    tile.top = top_of(a, tile.row);
 
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int slab = tile.channel / CHANNELS + warp, k = slab * CHANNELS + lane % 4 * RUN;
@@ -164,7 +166,7 @@ __global__ void __maxnreg__(registers_of(CHANNELS, CHANNELS * sizeof(storage_of<
         int row = min(first + lane % 16, pixels - 1);
         const int column = a.tile_columns.take(row);
         const char *corner = dynamic_shared_memory() +
-                             (a.top_of(tile.row + row) - tile.top) * a.patch_row_bytes +
+                             (top_of(a, tile.row + row) - tile.top) * a.patch_row_bytes +
                              column * a.stride[1] * pixel_bytes(CHUNKS) + warp * CHUNKS * CHUNK_BYTES;
         float sums[BLOCKS][4];
 #pragma unroll

@@ -15,6 +15,7 @@
 #include "kernels/cuda/scheduling.cuh"
 
 #include <stdio.h>
+#include <string.h>
 
 namespace
 {
@@ -22,6 +23,7 @@ namespace
 constexpr int STRIP_CHUNKS = 4, CHUNK_ELEMS = CHUNK_BYTES / 2, MIN_WARPS = 4, MAX_WARPS = 16;
 constexpr int MAX_STRIPS = 8, MAX_SUM_CHUNKS = MAX_WARPS * MAX_STRIPS * STRIP_CHUNKS;
 constexpr int PART_PADDING = 4; /* Floats after each pixel's sums, against bank conflicts. */
+enum { CHOICE_TILE, CHOICE_SHARED_BYTES };
 
 struct one_pass_args {
     conv_geometry geometry;
@@ -36,11 +38,12 @@ struct one_pass_tile {
     int registers;
 };
 
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
 /* A lane's part of one strip of 16 channels, as the first operands of two products. */
 struct strip_weights {
     uint4 halves[2] = {};
 
-    [[maybe_unused]] __device__ void load(const one_pass_args &a, int channel_block, int strip)
+    __device__ void load(const one_pass_args &a, int channel_block, int strip)
     {
         if (strip >= a.strips) return;
         const uint4 *from = a.filter + (channel_block * a.strips + strip) * 64 + threadIdx.x % 32;
@@ -54,7 +57,7 @@ struct strip_weights {
 };
 
 /* NULL where the chunk is zeros. */
-[[maybe_unused]] __device__ const uint4 *input_address(const one_pass_args &a, int pixel, int chunk)
+__device__ const uint4 *input_address(const one_pass_args &a, int pixel, int chunk)
 {
     const conv_geometry &g = a.geometry;
     const window_corner corner = g.corner_of(pixel);
@@ -105,6 +108,7 @@ template <class T> struct output_quad {
             store_floats(values, static_cast<T *>(to));
     }
 };
+#endif
 
 template <class T, int PIXELS, int CHANNELS, int STRIPS, int REGISTERS>
 __global__ void __maxnreg__(REGISTERS) conv_one_pass(const __grid_constant__ one_pass_args a)
@@ -240,12 +244,13 @@ launch_shape shape_of(const problem *p, const one_pass_tile &t)
             warps * t.pixels * (t.channels + PART_PADDING) * (int)sizeof(float)};
 }
 
-/* Fitted together to times on an H100 80GB HBM3, as tests/bench/choices.c takes them. */
+/* Fitted together to times on an H100 80GB HBM3. tests/bench/choices.c checks them. */
 constexpr struct {
-    double input_share = 2.16, early_weight_share = 0.05, late_weight_share = 0.25,
-           output_share = 2.37;        /* Of bytes. */
+    double input_share = 2.16, output_share = 2.37; /* Of the bytes that move. */
+    double early_weight_share = 0.05, late_weight_share = 0.25;
     double warp = 107, load = 71.6;    /* Instructions. */
     double stall = 1030, block = 3.48; /* Clocks. */
+    double spreading_gain_us = 0.05;
 } H100;
 
 kernel_cost estimate(const problem *p, const device_desc *device, const one_pass_tile &t)
@@ -285,6 +290,21 @@ bool supports(const problem *p, const device_desc *device)
            tensor_elems(x) / x->dims[AXIS_C] * tensor_pixel_pitch(x) < most_elems;
 }
 
+/* Changes a configuration to one whose blocks spread over the SMs, if that is another. It is faster alone,
+ * but leaves less room for the other steps of its wave. */
+bool spread(const device_desc *device, const launch_shape &shape, kernel_config *config)
+{
+    const int bytes = spreading_shared_bytes(device, shape.grid.x, shape.shared_bytes);
+    const int resident = cost_blocks_per_sm(device, shape.threads, 1, bytes);
+    if (resident >= config->cost.blocks_per_sm) return false;
+    config->choice[CHOICE_SHARED_BYTES] = bytes;
+    config->cost.time_us -= H100.spreading_gain_us;
+    config->cost.blocks_per_sm = resident;
+    config->cost.waves = (double)shape.grid.x / (device->sm_count * resident);
+    strcat(config->label, ", spread");
+    return true;
+}
+
 int configure(const problem *p, const device_desc *device, kernel_config *configs)
 {
     if (!supports(p, device)) return 0;
@@ -294,16 +314,18 @@ int configure(const problem *p, const device_desc *device, kernel_config *config
         if (warps_with_work(p, t) > MAX_WARPS) continue;
         const kernel_cost cost = estimate(p, device, t);
         if (cost.blocks_per_sm == 0 || cost.waves > 2) continue;
-        kernel_config &config = configs[count++];
-        config = {{index}, "", cost};
+        const launch_shape shape = shape_of(p, t);
+        kernel_config config = {{index, shape.shared_bytes}, "", cost};
         snprintf(config.label, sizeof config.label, "%dx%d, %d strips", t.pixels, t.channels, t.strips);
+        configs[count++] = config;
+        if (spread(device, shape, &config)) configs[count++] = config;
     }
     return count;
 }
 
 const char *launch(const problem *p, const kernel_config *config, const launch_args *args)
 {
-    const int index = config->choice[0];
+    const int index = config->choice[CHOICE_TILE];
     const conv_sizes z = conv_sizes_of(p);
     const one_pass_args a = {geometry_of(p),
                              epilogue_of(p, args),
@@ -316,7 +338,9 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
                              divisor(z.c / CHUNK_ELEMS),
                              divisor(ceil_div(z.k, TILES[index].channels))};
     const auto kernel = p->precision == PRECISION_FP16 ? kernel_of<half>(index) : kernel_of<bfloat>(index);
-    return launch_kernel(kernel, shape_of(p, TILES[index]), args, a);
+    launch_shape shape = shape_of(p, TILES[index]);
+    shape.shared_bytes = config->choice[CHOICE_SHARED_BYTES];
+    return launch_kernel(kernel, shape, args, a);
 }
 
 } // namespace

@@ -88,17 +88,8 @@ int64_t occupied_places(const tiling &t)
            (16 % t.parts ? 4 * (t.parts - 1) : 0);
 }
 
-/* Blocks that start before the previous kernel ends pile up on the SMs that it left idle, and then take turns
- * while others have nothing to do. Asking for more shared memory keeps each SM to its share. */
-int spreading_shared_bytes(const tiling &t, const device_desc *device)
-{
-    const int64_t share = ceil_div(occupied_places(t), device->sm_count);
-    const int64_t bytes = min_i64(device->shared_bytes_per_sm / (share + 1), device->shared_bytes_per_block);
-    return device->architecture < 90 ? t.shared_bytes : (int)max_i64(t.shared_bytes, bytes);
-}
-
-/* Fitted together to times on an H100 80GB HBM3, as tests/bench/choices.c takes them. So each is an effective
- * value, and not the hardware's own. */
+/* Fitted together to times on an H100 80GB HBM3, so each is an effective value and not the hardware's own.
+ * tests/bench/choices.c checks them. */
 constexpr struct {
     double warp = 418, window = 40.3, sum = 40, step = 93.5, copy = 36.1;        /* Instructions. */
     double start = 826, stage = 231, barrier = 104, load = 593, far_load = 1130; /* Clocks. */
@@ -237,7 +228,8 @@ const char *launch_tiled(const tiled_family &family, const problem *p, const ker
     const tiling t(p, kernel.shape, config->choice[CHOICE_PARTS], config->choice[CHOICE_CLUSTERED]);
     const tiled_args a = arguments_of(p, t, args);
     const launch_shape shape = {dim3((unsigned)t.tiles, 1, t.parts), t.shape.threads(),
-                                spreading_shared_bytes(t, args->device), dim3(1, 1, a.cluster_blocks)};
+                                spreading_shared_bytes(args->device, occupied_places(t), t.shared_bytes),
+                                dim3(1, 1, a.cluster_blocks)};
     const char *failure = launch_kernel(kernel.function, shape, args, a);
     return failure || !t.has_second_launch() ? failure : finish_partial_sums(p, t.parts, args);
 }
