@@ -120,7 +120,7 @@ class Engine:
         library.cnnrt_host_buffer_create(self._handle, size, address)
         memory = (ctypes.c_char * size).from_address(address.value or 0)
         destroy_with(memory, library.cnnrt_host_buffer_destroy, address)
-        return np.frombuffer(memory, wanted.dtype).reshape(wanted.shape)
+        return np.frombuffer(memoryview(memory), wanted.dtype).reshape(wanted.shape)
 
     def enqueue(self, inputs: Sequence[DeviceArray], outputs: Sequence[DeviceArray], *, stream: int) -> None:
         """Runs on your own GPU arrays and stream, with no copy and no wait. The stream may be capturing a graph.
