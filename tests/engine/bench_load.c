@@ -7,6 +7,7 @@
 #include "tests/support/devices.h"
 #include "tests/support/reference.h"
 
+#include <malloc.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,6 +58,7 @@ static void time_round(int node_count, bool is_mirrored, double *least_ms)
     graph g;
     plan on_cpu, on_gpu = {0};
     write_network(&w, node_count, is_mirrored);
+    malloc_trim(0); /* So that small models pay for fresh pages, as large ones do. */
 
     clock_t last = clock();
     cnnrt_model *model = load_written_model(&w);
