@@ -7,52 +7,60 @@
 /* Fitted together to what tests/bench/choices.c measured on an H100 80GB HBM3, so each is an effective value
  * and not the hardware's own. Times are in clocks, and rates in bytes a clock. */
 static const struct {
-    double launch, late_start, further_wave;
+    double launch, unpatched_launch, twin_launch, late_start, further_wave;
     double pairing; /* How soon two blocks share an SM, though others are free. */
     double math_factor, crowded_math_factor, lone_block_factor;
     double step, refilling_step, two_group_step_factor;
     double conversion, conversion_rate; /* Of each load in fp32, into high and low parts. */
     double shared_rate, load_rate, crowded_l2_rate, first_load_rate, store_rate;
-    double pixel_latency, weight_latency, residual_latency, single_stage_wait;
+    double pixel_latency, memory_latency, weight_latency, residual_latency, single_stage_wait;
+    double held_stages; /* Of a ring: those that are being read or released, and not loaded. */
+    double tap_load_factor, last_tile_relief;
     double epilogue, epilogue_pixel, residual_pixel, two_group_pixel_factor, wide_pixel_factor;
     double between_tiles, two_group_between_tiles;
     double exchange, exchange_rate, exchange_barrier;
-    double cached_share, early_weight_bytes, map_memory_share;
+    double cached_share, early_weight_bytes, memory_wait_share;
 } H100 = {
-    .launch = 1650,
-    .late_start = 1120,
-    .further_wave = 280,
-    .pairing = 0.878,
-    .math_factor = 1.1,
-    .crowded_math_factor = 0.128,
-    .lone_block_factor = 0.84,
-    .step = 174,
-    .refilling_step = 290,
-    .two_group_step_factor = 1.45,
-    .conversion = 351,
-    .conversion_rate = 23.5,
-    .shared_rate = 174,
-    .load_rate = 56.9,
-    .crowded_l2_rate = 39.8,
-    .first_load_rate = 29.3,
-    .store_rate = 26.9,
-    .pixel_latency = 1740,
-    .weight_latency = 2060,
-    .residual_latency = 3550,
-    .single_stage_wait = 2640,
-    .epilogue = 733,
-    .epilogue_pixel = 6.29,
-    .residual_pixel = 2.8,
-    .two_group_pixel_factor = 0.556,
-    .wide_pixel_factor = 2.1,
-    .between_tiles = 1010,
-    .two_group_between_tiles = 1300,
-    .exchange = 662,
-    .exchange_rate = 16,
-    .exchange_barrier = 2180,
-    .cached_share = 0.47,
-    .early_weight_bytes = 1.8e+07,
-    .map_memory_share = 0.931,
+    .launch = 587,
+    .unpatched_launch = 890,
+    .twin_launch = 225,
+    .late_start = 1760,
+    .further_wave = 292,
+    .pairing = 0.823,
+    .math_factor = 1.07,
+    .crowded_math_factor = 0.189,
+    .lone_block_factor = 0.474,
+    .step = 273,
+    .refilling_step = 278,
+    .two_group_step_factor = 1.63,
+    .conversion = 298,
+    .conversion_rate = 22.6,
+    .shared_rate = 135,
+    .load_rate = 63.3,
+    .crowded_l2_rate = 45.2,
+    .first_load_rate = 9.13,
+    .store_rate = 28.8,
+    .pixel_latency = 804,
+    .memory_latency = 614,
+    .weight_latency = 1370,
+    .residual_latency = 2650,
+    .single_stage_wait = 4140,
+    .held_stages = 1.51,
+    .tap_load_factor = 1.14,
+    .last_tile_relief = 0.537,
+    .epilogue = 372,
+    .epilogue_pixel = 3.23,
+    .residual_pixel = 2.64,
+    .two_group_pixel_factor = 0.801,
+    .wide_pixel_factor = 1.96,
+    .between_tiles = 1310,
+    .two_group_between_tiles = 1220,
+    .exchange = 622,
+    .exchange_rate = 22.3,
+    .exchange_barrier = 1840,
+    .cached_share = 0.418,
+    .early_weight_bytes = 1.55e+07,
+    .memory_wait_share = 0.109,
 };
 
 static const double STREAMING_SHARE = 0.82; /* Of the datasheet's bandwidth. */
@@ -77,10 +85,17 @@ typedef struct tile_work {
     double conversion, loop, writing, store;
 } tile_work;
 
-/* A ring that is refilled delivers all but one of its stages in the time that a load takes. */
+/* A ring that is refilled delivers the stages that are not held in the time that a load takes. */
 static double ring_clocks(double latency, double fills, int stages, double tiles)
 {
-    return latency * (tiles > 1 ? fills : fmax(fills - stages, 0)) / fmax(stages - 1, 1);
+    return latency * (tiles > 1 ? fills : fmax(fills - stages, 0)) / (fmax(stages, 2) - H100.held_stages);
+}
+
+/* Of the maps. The rest is still in L2 from the step before. */
+static double bytes_from_memory(const problem *p, const device_desc *device)
+{
+    return fmax(
+        problem_bytes(p) - (double)wgmma_packing.bytes(p) - H100.cached_share * (double)device->l2_bytes, 0);
 }
 
 static double writing_clocks(const problem *p, const wgmma_tiling *t)
@@ -90,9 +105,10 @@ static double writing_clocks(const problem *p, const wgmma_tiling *t)
            (t->groups > 1 ? H100.two_group_pixel_factor : 1);
 }
 
-/* crowding is the share of SMs that are busy, which lowers their clock. */
+/* crowding is the share of SMs that are busy, which lowers their clock, and uncached that of the bytes which
+ * come from memory. */
 static tile_work work_of_tile(const problem *p, const wgmma_tiling *t, const wgmma_layout *l, double tiles,
-                              double crowding)
+                              double crowding, double uncached)
 {
     const bool full_fp32 = p->precision == PRECISION_FP32;
     const double loads = (double)ceil_div(l->loads, t->split), steps = loads * l->steps_per_load;
@@ -102,11 +118,12 @@ static tile_work work_of_tile(const problem *p, const wgmma_tiling *t, const wgm
     const double weight_bytes = steps * l->weight_stage_bytes / (l->weights_stay ? tiles : 1);
     const double input_bytes = loads * l->load_bytes;
     const double operand_bytes = products * (GROUP_CHANNELS + t->pixels) * ROW_BYTES / STEP_SLICES;
+    const bool loads_taps = !t->patch && p->params.conv.window.size[0] * p->params.conv.window.size[1] > 1;
     const double step = l->refills ? H100.refilling_step : H100.step;
 
     tile_work w = {
-        .loaded_bytes =
-            weight_bytes + input_bytes * filled + (problem_has(p, CONV_RESIDUAL) ? l->output_stage_bytes : 0),
+        .loaded_bytes = weight_bytes + input_bytes * filled * (loads_taps ? H100.tap_load_factor : 1) +
+                        (problem_has(p, CONV_RESIDUAL) ? l->output_stage_bytes : 0),
         .math = products * t->pixels / 2 * (H100.math_factor + H100.crowded_math_factor * crowding),
         .shared = (operand_bytes + weight_bytes + input_bytes) / H100.shared_rate,
         .issue = steps * step * (t->groups > 1 ? H100.two_group_step_factor : 1),
@@ -120,7 +137,7 @@ static tile_work work_of_tile(const problem *p, const wgmma_tiling *t, const wgm
         w.shared + w.conversion,
         w.issue + w.conversion,
         w.loaded_bytes / H100.load_rate,
-        ring_clocks(H100.pixel_latency, loads, t->pixel_stages, tiles),
+        ring_clocks(H100.pixel_latency + H100.memory_latency * uncached, loads, t->pixel_stages, tiles),
         l->weights_stay ? 0 : ring_clocks(H100.weight_latency, steps, t->weight_stages, tiles),
     };
     w.loop = soft_maximum(limits, COUNT_OF(limits), 3);
@@ -146,14 +163,18 @@ static double end_clocks(const wgmma_tiling *t, const wgmma_layout *l, const til
            w->store;
 }
 
-/* Maps may still be in L2 from the step before. Weights are not, but an early start hides some. */
-static double memory_clocks(const problem *p, const device_desc *device)
+/* Weights come from memory in every run, but an early start hides some of them. */
+static double memory_clocks(const problem *p, const device_desc *device, double map_bytes)
 {
-    const double weights = (double)wgmma_packing.bytes(p),
-                 cached = H100.cached_share * (double)device->l2_bytes;
-    const double bytes = fmax(problem_bytes(p) - weights - cached, 0) / H100.map_memory_share +
-                         fmax(weights - H100.early_weight_bytes, 0) / STREAMING_SHARE;
-    return bytes * device->clock_ghz / device->memory_gb_per_s;
+    const double late_weights = fmax((double)wgmma_packing.bytes(p) - H100.early_weight_bytes, 0);
+    return (map_bytes + late_weights / STREAMING_SHARE) * device->clock_ghz / device->memory_gb_per_s;
+}
+
+/* The next kernel's blocks start early only on the SMs where this one's leave room. */
+static double launch_clocks(const wgmma_tiling *t, int resident, double filled_sms)
+{
+    return H100.launch + (t->patch ? 0 : H100.unpatched_launch) + (resident > 1 ? H100.twin_launch : 0) +
+           H100.late_start * fmin(filled_sms, 1);
 }
 
 kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_tiling *t)
@@ -166,25 +187,29 @@ kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_
     const double sms = device->sm_count * (t->split == 8 ? 0.91 : t->split == 4 ? 0.94 : 1);
     kernel_cost cost = {.blocks_per_sm = resident, .waves = blocks / (sms * resident)};
     const double waves = ceil(cost.waves);
-    const tile_work w = work_of_tile(p, t, &l, tiles, fmin(blocks, sms) / device->sm_count);
+    const double map_bytes = bytes_from_memory(p, device);
+    const tile_work w =
+        work_of_tile(p, t, &l, tiles, fmin(blocks, sms) / device->sm_count, map_bytes / problem_bytes(p));
 
     /* The limits on one wave, in clocks. A lone block's own are in its main loop already. */
     const double tenants = resident == 1  ? H100.lone_block_factor
                            : blocks > sms ? 2
                                           : 1 + H100.pairing * blocks / sms;
-    const double sm_tiles = tenants * tiles;
+    /* A block whose twin has no last tile gets the SM to itself. */
+    const double missing_tiles = resident > 1 ? tiles - all_tiles / t->blocks : 0;
+    const double sm_tiles = tenants * (tiles - H100.last_tile_relief * missing_tiles);
     const double l2_bytes = all_tiles * t->split / waves * (w.loaded_bytes + l.output_stage_bytes);
     double *limit = cost.limit_us;
     limit[LIMIT_MATH] = sm_tiles * w.math;
     limit[LIMIT_SHARED] = sm_tiles * (w.shared + w.conversion);
     limit[LIMIT_L2] = fmax(fmax(sm_tiles * w.loaded_bytes / H100.load_rate, (sm_tiles - 1) * w.store),
                            l2_bytes / (device->sm_count * H100.crowded_l2_rate));
-    limit[LIMIT_MEMORY] = memory_clocks(p, device) / waves;
-    limit[LIMIT_LATENCY] = w.loop + (tiles - 1) * tile_period(p, t, &w);
+    limit[LIMIT_MEMORY] = memory_clocks(p, device, map_bytes) / waves;
+    limit[LIMIT_LATENCY] =
+        w.loop + (tiles - 1) * tile_period(p, t, &w) + H100.memory_wait_share * limit[LIMIT_MEMORY];
     const double body = soft_maximum(limit, LIMIT_COUNT, 2);
 
-    /* The next kernel's blocks start early only where this one's leave room. */
-    const double fixed = H100.launch + H100.late_start * fmin(blocks / resident / device->sm_count, 1) +
+    const double fixed = launch_clocks(t, resident, blocks / resident / device->sm_count) +
                          (waves - 1) * H100.further_wave + waves * end_clocks(t, &l, &w);
     const double us_per_clock = 1e-3 / device->clock_ghz;
     cost.time_us = (fixed + waves * body) * us_per_clock;
