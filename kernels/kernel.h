@@ -42,8 +42,6 @@ typedef struct launch_args {
     void *stream;         /* CUDA: a cudaStream_t, perhaps capturing. */
     bool overlap;         /* CUDA: the launch may start while the kernel before it still runs. */
     bool backwards;       /* CUDA: a hint to start with the last pixels, which are still in L2. */
-    const void *prefetch; /* CUDA: weights that a later step needs, which a kernel may pull into L2. */
-    size_t prefetch_bytes;
     thread_pool *threads; /* CPU: NULL means this thread alone. */
 } launch_args;
 

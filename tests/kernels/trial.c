@@ -16,7 +16,7 @@ typedef struct trial {
     const fixture *f;
     launch_args args;
     device_desc small_device;
-    size_t packed_bytes, workspace_room;
+    size_t workspace_room;
     /* On the device. */
     char *inputs[MAX_OPERANDS], *output, *fresh_output, *packed, *workspace;
     /* On the host. */
@@ -42,11 +42,11 @@ static bool upload_packed(trial *t)
     const float *constants[MAX_OPERANDS] = {0};
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (is_packed(t, i) || i == CONV_BIAS) constants[i] = fixture_input(t->f, i);
-    t->packed_bytes = t->kernel->packing->bytes(p);
-    char *packed = allocate_or_exit((int64_t)(t->packed_bytes + t->f->guard_bytes), 1);
-    memset(packed + t->packed_bytes, SCRATCH_POISON, t->f->guard_bytes);
+    const size_t packed_bytes = t->kernel->packing->bytes(p);
+    char *packed = allocate_or_exit((int64_t)(packed_bytes + t->f->guard_bytes), 1);
+    memset(packed + packed_bytes, SCRATCH_POISON, t->f->guard_bytes);
     const bool done = t->kernel->packing->pack(p, constants, packed);
-    t->args.packed = t->packed = upload(t, packed, t->packed_bytes + t->f->guard_bytes);
+    t->args.packed = t->packed = upload(t, packed, packed_bytes + t->f->guard_bytes);
     t->target->wait();
     free(packed);
     return done;
@@ -104,8 +104,6 @@ static const char *launch_twice(const trial *t, const kernel_config *config)
     args.threads = NULL;
     args.backwards = true;
     args.overlap = args.device->architecture >= 90;
-    args.prefetch = t->packed;
-    args.prefetch_bytes = t->packed_bytes;
     if (!failure) failure = launch_into(t, config, &args, t->second_result);
     memset(t->workspace_guard, SCRATCH_POISON, t->f->guard_bytes);
     if (workspace_end) t->target->copy(t->workspace_guard, workspace_end, t->f->guard_bytes);

@@ -86,11 +86,6 @@ __device__ inline void prefetch_map(const CUtensorMap &map)
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-__device__ inline void prefetch_to_l2(const void *from, int bytes)
-{
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
-}
-
 __device__ inline void load_bytes(uint32_t to, const void *from, int bytes, uint32_t barrier)
 {
     asm volatile(
