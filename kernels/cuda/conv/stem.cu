@@ -424,7 +424,8 @@ kernel_demand demand_of(const problem *p, const stem_job &job, int blocks)
         tiles * (warps * (job.steps * 768 + 4096) * element_bytes + taps * output_bytes);
     demand.warp_instructions = tiles * (warps * (150 + job.steps * 16 * element_bytes * products) +
                                         job.patch_pixels * 1.2 + output_bytes / 512 * (40 + 10 * taps));
-    demand.stall_clocks = 2000 + tiles * (3500 + 210 * job.steps * element_bytes * products);
+    demand.stall_clocks = 2000 + tiles * (4500 + 230 * job.steps * element_bytes * products);
+    demand.memory_bytes /= 0.8; /* Nothing is in flight while a block multiplies. */
     return demand;
 }
 

@@ -40,7 +40,7 @@ __device__ inline void barrier_wait(uint32_t barrier, int parity)
                  "  mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;\n"
                  "  @p bra done;\n"
                  "  add.u32 tries, tries, 1;\n"
-                 "  setp.lt.u32 p, tries, 0x1000000;\n"
+                 "  setp.lt.u32 p, tries, 0x10000000;\n"
                  "  @p bra again;\n"
                  "  trap;\n"
                  "done: }" ::"r"(barrier),

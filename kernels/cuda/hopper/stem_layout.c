@@ -37,9 +37,12 @@ stem_layout stem_layout_of(const problem *p, int tile_rows)
     l.patch_cells[0] = (l.conv_rows - 1) * conv->window.stride[0] + conv->window.size[0];
     l.patch_cells[1] = STEM_COLUMNS + (l.products_per_row * PRODUCT_TAPS - 2) / conv->window.stride[1];
     l.output_row_bytes = STEM_COLUMNS / l.pool.stride[1] * PIXEL_BYTES;
-    l.weights_offset = tile_rows * l.output_row_bytes;
-    l.patch_offset = l.weights_offset + tile_weight_bytes(p);
-    l.barrier_offset = l.patch_offset + l.patch_cells[0] * l.patch_cells[1] * CELL_BYTES;
+    /* The patch is not last, because compute-sanitizer takes an operand whose halves overlap for a dense one.
+     */
+    l.patch_offset = tile_rows * l.output_row_bytes;
+    l.weights_offset =
+        l.patch_offset + (int)round_up((int64_t)l.patch_cells[0] * l.patch_cells[1] * CELL_BYTES, 128);
+    l.barrier_offset = l.weights_offset + tile_weight_bytes(p);
     l.shared_bytes = l.barrier_offset + (int)sizeof(uint64_t);
     return l;
 }
@@ -99,7 +102,7 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
 
 int stem_wgmma_configure(const problem *p, const device_desc *device, kernel_config *configs)
 {
-    static const int tile_rows[] = {1, 2, 3, 4, 5, 7, 8};
+    static const int tile_rows[] = {1, 2, 3, 4}; /* Taller ones leave too few blocks on an SM. */
     if (!supports(p, device)) return 0;
     int count = 0;
     for (size_t i = 0; i < COUNT_OF(tile_rows) && tile_rows[i] <= p->output.dims[AXIS_H]; i++) {

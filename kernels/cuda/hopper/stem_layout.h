@@ -25,7 +25,7 @@ typedef struct stem_layout {
     int tile[2], tiles[2]; /* In output pixels. */
     int conv_rows, products_per_row;
     int patch_cells[2];
-    int output_row_bytes, weights_offset, patch_offset, barrier_offset, shared_bytes;
+    int output_row_bytes, patch_offset, weights_offset, barrier_offset, shared_bytes;
 } stem_layout;
 
 /* The tile's rows are a configuration's first choice. */

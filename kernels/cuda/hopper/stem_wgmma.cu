@@ -188,7 +188,7 @@ template <class T> __device__ void activate_tile(const stem_args &a, uint32_t sh
 {
     __syncthreads();
 #pragma unroll 2
-    for (int offset = threadIdx.x * sizeof(T); offset < a.layout.weights_offset;
+    for (int offset = threadIdx.x * sizeof(T); offset < a.layout.patch_offset;
          offset += STEM_THREADS * sizeof(T))
         shared_at<T>(shared + offset) = T(activate(a.act, float(shared_at<T>(shared + offset))));
 }
@@ -202,7 +202,7 @@ __global__ __maxnreg__(STEM_REGISTERS) void conv_stem_wgmma(const __grid_constan
     const bool first_warp = __shfl_sync(~0u, threadIdx.x / 32, 0) == 0;
     start_next_kernel();
     if (first_warp && elected()) {
-        const int bytes = a.layout.patch_offset - a.layout.weights_offset;
+        const int bytes = a.layout.barrier_offset - a.layout.weights_offset;
         barrier_init(barrier, 1);
         barrier_expect(barrier, bytes);
         fence_for_async_readers();
