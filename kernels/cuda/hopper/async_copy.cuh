@@ -150,6 +150,12 @@ __device__ inline uint32_t in_block(uint32_t address, int rank)
     return address;
 }
 
+/* The address comes from in_block. */
+__device__ inline void barrier_arrive_in_cluster(uint32_t barrier)
+{
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
 /* Both addresses come from in_block. */
 __device__ inline void send(uint32_t to, const float *four, uint32_t barrier)
 {

@@ -66,7 +66,7 @@ struct block_state {
     int first_load, end_load; /* This part's share of each tile. */
 
     enum { RING_BARRIER_BYTES = 16 * MAX_STAGES, RINGS = 3 };
-    static_assert(RINGS * RING_BARRIER_BYTES + 8 <= BARRIER_BYTES, "the barriers must fit");
+    static_assert(RINGS * RING_BARRIER_BYTES + 16 <= BARRIER_BYTES, "the barriers must fit");
 
     __device__ uint32_t barriers(const conv_args &a, int ring_index) const
     {
@@ -88,6 +88,7 @@ struct block_state {
                 a.tiling.output_stages};
     }
     __device__ uint32_t inbox_barrier(const conv_args &a) const { return barriers(a, RINGS); }
+    __device__ uint32_t free_inboxes_barrier(const conv_args &a) const { return inbox_barrier(a) + 8; }
 };
 
 #endif

@@ -22,6 +22,14 @@
 #include "kernels/cuda/hopper/wgmma_epilogue.cuh"
 #include "kernels/cuda/hopper/wgmma_main_loop.cuh"
 
+/* An inbox that lies over the stages is free once every warp of its block has finished its products. */
+__device__ inline void wait_for_free_inboxes(const conv_args &a, const block_state &block)
+{
+    const int lane = threadIdx.x % 32;
+    if (lane < a.tiling.split) barrier_arrive_in_cluster(in_block(block.free_inboxes_barrier(a), lane));
+    barrier_wait(block.free_inboxes_barrier(a), 0);
+}
+
 template <class T, int N, bool FULL_FP32>
 __device__ void compute_tiles(const conv_args &a, const block_state &block, int warp)
 {
@@ -29,8 +37,7 @@ __device__ void compute_tiles(const conv_args &a, const block_state &block, int 
     ring outputs = block.outputs(a);
     epilogue<T> finish = {a};
     tile_bias bias(a, block, blockIdx.x, warp);
-    /* Before sums are sent, every block of the cluster must have its barriers and a free inbox. */
-    if (a.tiling.split > 1 && !a.layout.inbox_over_stages) cluster_sync();
+    if (a.tiling.split > 1) cluster_sync(); /* Every block of the cluster has its barriers. */
     for (int index = blockIdx.x; index < a.tile_count; index += gridDim.x) {
         float sums[N / 2];
 #pragma unroll
@@ -41,7 +48,7 @@ __device__ void compute_tiles(const conv_args &a, const block_state &block, int 
         const bool has_channels = warp / 4 < tile_at(a, index).groups;
         if (index == blockIdx.x) wait_for_previous_kernel(); /* The waits below have a limit. */
         products.sum_tile(block, has_channels, sums);
-        if (a.layout.inbox_over_stages) cluster_sync();
+        if (a.layout.inbox_over_stages) wait_for_free_inboxes(a, block);
 
         outputs.wait_until_full();
         finish.use_buffer(outputs.buffer, warp);
@@ -66,6 +73,7 @@ __device__ inline void init_barriers(const conv_args &a, const block_state &bloc
             for (int i = 0; i < 2 * block_state::RINGS; i++)
                 barrier_init(block.barriers(a, i / 2) + 16 * stage + i % 2 * 8, i % 2 ? readers : 1);
         if (warp == warps - 1 && a.tiling.split > 1) {
+            barrier_init(block.free_inboxes_barrier(a), readers * a.tiling.split);
             barrier_init(block.inbox_barrier(a), 1);
             barrier_expect(block.inbox_barrier(a), a.layout.inbox_bytes);
         }
