@@ -97,8 +97,9 @@ constexpr struct {
     double operand_share = 0.751, output_share = 2.1, shared_share = 0.6; /* Of the bytes that move. */
     double fp32_share = 0.951, fp32_wait = 0.107; /* Of a warp's instructions on the ordinary cores. */
     double idle_share = 0.667;                    /* Of the clocks that a block's start and end take. */
-    double part_share = 0.01; /* Of the time for memory, which each part of a cluster adds. */
-    double cold_us = 0.4;     /* For weights and code that have left the caches since the last run. */
+    double part_share = 0.01;   /* Of the time for memory, which each part of a cluster adds. */
+    double split_factor = 1.12; /* On the time, where fp32 operands are split for the tensor cores. */
+    double cold_us = 0.4;       /* For weights and code that have left the caches since the last run. */
 } H100;
 
 /* An SM's warps are dealt out to four schedulers, and the busiest one sets the pace. */
@@ -153,6 +154,7 @@ kernel_cost estimate(const problem *p, const device_desc *device, const tiling &
     demand.stall_clocks = stall_clocks(p, device, t, work, step_instructions);
     demand.counts_its_ends = true;
     kernel_cost cost = cost_estimate(device, &demand);
+    if (p->precision == PRECISION_FP32 && work.unit != MATH_FP32) cost.time_us *= H100.split_factor;
     cost.time_us +=
         H100.cold_us + (t.clustered ? H100.part_share * t.parts * cost.limit_us[LIMIT_MEMORY] : 0);
     if (t.has_second_launch()) cost.time_us += partial_sums_us(p, device, t.parts);
