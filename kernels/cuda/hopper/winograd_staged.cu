@@ -247,11 +247,16 @@ __device__ void write_pixels(const staged_job &job, const warp_tile &t, float (&
     };
     float results[2 * SIDE * SIDE];
 #pragma unroll
-    for (int i = 0; i < SIDE * SIDE; i++) {
-        float residual[2] = {};
-        if (e.residual && pixel_at(i) >= 0) load_floats(residual_at<T>(e, pixel_at(i), t.channel), residual);
-        for (int c = 0; c < 2; c++)
-            results[2 * i + c] = values[i / SIDE * TILE_INPUTS + i % SIDE][c] + residual[c];
+    for (int i = 0; i < 2 * SIDE * SIDE; i++)
+        results[i] = values[i / 2 / SIDE * TILE_INPUTS + i / 2 % SIDE][i % 2];
+    if (SHRINK == 1 && e.residual) {
+        /* With no branch between the loads, they are in flight together. */
+#pragma unroll
+        for (int i = 0; i < SIDE * SIDE; i++) {
+            float residual[2];
+            load_floats(residual_at<T>(e, max(pixel_at(i), 0), t.channel), residual);
+            for (int c = 0; c < 2; c++) results[2 * i + c] += residual[c];
+        }
     }
     activate_all(e, results);
 #pragma unroll
