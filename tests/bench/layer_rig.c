@@ -17,8 +17,7 @@ struct layer_rig {
     float *constants[MAX_OPERANDS];
     const weight_packing *packing;
     size_t workspace_bytes;
-    bool has_expected, has_exact;
-    float expected[SAMPLES * SAMPLE_ELEMS];
+    bool has_exact;
     double exact[SAMPLES][EXACT_ELEMS];
 };
 
@@ -125,27 +124,6 @@ static char *sample_address(const layer_rig *rig, int sample, int64_t *count)
            (span - *count) * sample / (SAMPLES - 1) * elem_bytes(rig->problem.output.type);
 }
 
-static double compare_samples(layer_rig *rig)
-{
-    static float raw[SAMPLE_ELEMS], got[SAMPLE_ELEMS];
-    const elem_type type = rig->problem.output.type;
-    float largest = 0, difference = 0;
-    for (int sample = 0; sample < SAMPLES; sample++) {
-        int64_t count;
-        const char *address = sample_address(rig, sample, &count);
-        float *expected = rig->expected + (size_t)sample * SAMPLE_ELEMS;
-        CUDA_REQUIRE(cudaMemcpy(raw, address, (size_t)(count * elem_bytes(type)), cudaMemcpyDeviceToHost));
-        elems_to_float(type, raw, (size_t)count, rig->has_expected ? got : expected);
-        for (int64_t i = 0; rig->has_expected && i < count; i++) {
-            const float error = isnan(got[i] - expected[i]) ? INFINITY : fabsf(got[i] - expected[i]);
-            if (fabsf(expected[i]) > largest) largest = fabsf(expected[i]);
-            if (error > difference) difference = error;
-        }
-    }
-    rig->has_expected = true;
-    return difference == 0 ? 0 : difference / largest;
-}
-
 static double time_chain(layer_rig *rig, const kernel_def *kernel, const kernel_config *config, int launches)
 {
     cudaGraph_t captured;
@@ -166,8 +144,7 @@ static double time_chain(layer_rig *rig, const kernel_def *kernel, const kernel_
 }
 
 /* The difference of two chains leaves out what starting a graph costs. */
-static double time_launch(layer_rig *rig, const kernel_def *kernel, const kernel_config *config,
-                          bool both_long)
+static double time_launch(layer_rig *rig, const kernel_def *kernel, const kernel_config *config)
 {
     equip(rig, kernel, config);
     for (int sample = 0; sample < SAMPLES; sample++) {
@@ -176,16 +153,10 @@ static double time_launch(layer_rig *rig, const kernel_def *kernel, const kernel
         CUDA_REQUIRE(cudaMemsetAsync(address, 0, (size_t)(count * elem_bytes(rig->problem.output.type)),
                                      rig->args.stream));
     }
-    const int extra = (int)fmin(ceil(CHAIN_US / config->cost.time_us), 12), first = both_long ? extra : 1;
-    const double short_us = time_chain(rig, kernel, config, first),
-                 long_us = time_chain(rig, kernel, config, first + extra);
+    const int extra = (int)fmin(ceil(CHAIN_US / config->cost.time_us), 12);
+    const double short_us = time_chain(rig, kernel, config, extra),
+                 long_us = time_chain(rig, kernel, config, 2 * extra);
     return (long_us - short_us) / extra;
-}
-
-layer_timing layer_rig_run(layer_rig *rig, const kernel_def *kernel, const kernel_config *config)
-{
-    const double time_us = time_launch(rig, kernel, config, false);
-    return (layer_timing){time_us, compare_samples(rig)};
 }
 
 /* The output at this offset. stored holds the activations as the input's type has rounded them. */
@@ -239,6 +210,6 @@ static double exact_error(layer_rig *rig)
 
 layer_result layer_rig_measure(layer_rig *rig, const kernel_def *kernel, const kernel_config *config)
 {
-    const double time_us = time_launch(rig, kernel, config, true);
+    const double time_us = time_launch(rig, kernel, config);
     return (layer_result){time_us, exact_error(rig)};
 }

@@ -9,20 +9,12 @@ typedef struct layer_rig layer_rig;
 layer_rig *layer_rig_create(const problem *p, const device_desc *device);
 void layer_rig_destroy(layer_rig *rig);
 
-typedef struct layer_timing {
-    double time_us;    /* Of one launch in a chain of them, as a network has. */
-    double difference; /* From the first kernel that the rig ran, over its largest value, on a sample. */
-} layer_timing;
-
-layer_timing layer_rig_run(layer_rig *rig, const kernel_def *kernel, const kernel_config *config);
-
 typedef struct layer_result {
-    double time_us;
-    double error; /* From sums in double, over the largest of them, on a sample of the outputs. */
+    double time_us; /* Of one launch in a chain of them. */
+    double error;   /* From sums in double, over the largest of them, on a sample of the outputs. */
 } layer_result;
 
-/* Slower than layer_rig_run, and needs no other kernel to compare with. For an OP_CONV with no fusion, scale
- * or residual, and no gaps in its output. */
+/* For an OP_CONV with no fusion, scale or residual, and no gaps in its output. */
 layer_result layer_rig_measure(layer_rig *rig, const kernel_def *kernel, const kernel_config *config);
 
 #endif
