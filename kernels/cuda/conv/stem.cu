@@ -16,7 +16,7 @@ namespace
 {
 
 constexpr int PIXEL_CHANNELS = 4, STEP_TAPS = 4, TILE_CHANNELS = 64, WARP_PIXELS = 32, MAX_WARPS = 8;
-constexpr int MAX_TAPS = 128, REGISTERS = 128, LOADS_IN_FLIGHT = 6;
+constexpr int MAX_TAPS = 128, REGISTERS = 128;
 constexpr int STEP_WEIGHTS = STEP_TAPS * PIXEL_CHANNELS * TILE_CHANNELS;
 enum { CHOICE_ROWS, CHOICE_COLUMNS, CHOICE_BLOCKS };
 
@@ -55,6 +55,8 @@ __host__ __device__ constexpr int channel_of(int product, int column)
 }
 
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
+constexpr int LOADS_IN_FLIGHT = 6;
+
 /* The tile's first pixel in the output, in the convolution's result and in the input. */
 struct tile_corners {
     int image, output[2], conv[2], input[2];

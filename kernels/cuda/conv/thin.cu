@@ -31,7 +31,7 @@ struct thin_job {
     conv_epilogue epilogue;
 };
 
-__device__ uint4 chunk_if(bool wanted, const char *address)
+[[maybe_unused]] __device__ uint4 chunk_if(bool wanted, const char *address)
 {
     return wanted ? *reinterpret_cast<const uint4 *>(address) : uint4{};
 }
