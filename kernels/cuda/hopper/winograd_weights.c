@@ -1,11 +1,14 @@
 /* Winograd's filters: transformed, scaled, split into parts, and packed as they will lie in shared memory. */
 #include "kernels/cuda/hopper/winograd.h"
 
+#include "kernels/cpu/thread_pool.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { TAPS = 9, LEAST_EXPONENT = -100 };
+enum { TASK_CHANNELS = 16, MOST_THREADS = 8, WEIGHTS_A_THREAD = 1 << 19 };
 
 /* Of one output channel: a block of input channels for each tap. */
 typedef struct filter_block {
@@ -38,24 +41,51 @@ static int largest_exponent(const float *values, int64_t count)
     return ilogbf(largest);
 }
 
+typedef struct packing_job {
+    const problem *problem;
+    const float *const *constants;
+    block_packer *packer;
+    float *rows; /* One filter for each thread. */
+    void *packed;
+} packing_job;
+
+static void pack_channel(const packing_job *job, int k, float *row)
+{
+    const problem *p = job->problem;
+    const int64_t channels = p->inputs[CONV_FILTER].dims[1];
+    conv_filter_row(p, job->constants, CONV_FILTER, k, row);
+    const float scale = ldexpf(1, SCALED_EXPONENT - largest_exponent(row, channels * TAPS));
+    ((float *)job->packed)[k] = 1 / scale;
+    for (int64_t first = 0; first < channels; first += BLOCK_CHANNELS) {
+        filter_block filter = {0};
+        for (int tap = 0; tap < TAPS; tap++)
+            for (int64_t c = 0; c < min_i64(BLOCK_CHANNELS, channels - first); c++)
+                filter.taps[tap][c] = row[tap * channels + first + c] * scale;
+        job->packer(p, &filter, k, first / BLOCK_CHANNELS, (char *)job->packed + winograd_weights_offset(p));
+    }
+}
+
+static void pack_task(const void *context, int64_t task, int thread)
+{
+    const packing_job *job = context;
+    float *row = job->rows + thread * job->problem->inputs[CONV_FILTER].dims[1] * TAPS;
+    const int64_t end = min_i64((task + 1) * TASK_CHANNELS, output_channels(job->problem));
+    for (int64_t k = task * TASK_CHANNELS; k < end; k++) pack_channel(job, (int)k, row);
+}
+
+/* One large filter would take longer than all the rest of an engine, so several threads share it. */
 static bool pack_blocks(const problem *p, const float *const *constants, block_packer *packer, void *packed)
 {
-    const int64_t channels = p->inputs[CONV_FILTER].dims[1];
-    float *row = malloc((size_t)channels * TAPS * sizeof *row);
-    if (!row) return false;
-    for (int k = 0; k < output_channels(p); k++) {
-        conv_filter_row(p, constants, CONV_FILTER, k, row);
-        const float scale = ldexpf(1, SCALED_EXPONENT - largest_exponent(row, channels * TAPS));
-        ((float *)packed)[k] = 1 / scale;
-        for (int64_t first = 0; first < channels; first += BLOCK_CHANNELS) {
-            filter_block filter = {0};
-            for (int tap = 0; tap < TAPS; tap++)
-                for (int64_t c = 0; c < min_i64(BLOCK_CHANNELS, channels - first); c++)
-                    filter.taps[tap][c] = row[tap * channels + first + c] * scale;
-            packer(p, &filter, k, first / BLOCK_CHANNELS, (char *)packed + winograd_weights_offset(p));
-        }
-    }
-    free(row);
+    const int64_t row_elems = p->inputs[CONV_FILTER].dims[1] * TAPS;
+    const int threads = (int)min_i64(min_i64(usable_cores(), MOST_THREADS),
+                                     1 + output_channels(p) * row_elems / WEIGHTS_A_THREAD);
+    const packing_job job = {p, constants, packer, malloc((size_t)(threads * row_elems) * sizeof(float)),
+                             packed};
+    if (!job.rows) return false;
+    thread_pool *pool = thread_pool_create(threads); /* With none, this thread packs all. */
+    thread_pool_for(pool, threads, ceil_div(output_channels(p), TASK_CHANNELS), pack_task, &job);
+    thread_pool_destroy(pool);
+    free(job.rows);
     return true;
 }
 
