@@ -105,7 +105,7 @@ def layer_chart(rows: list[dict]) -> str:
     by_family = grouped(winners, itemgetter("family"))
     colours = dict(zip(sorted(by_family, key=lambda family: -len(by_family[family])), COLOURS * 2, strict=False))
     layers = sorted({(row["filter"], row["flops"] // row["batch"], row["layer"]) for row in winners})
-    left, width, octave, lowest, highest = 130, 720, 20, -1, 3
+    left, width, octave, lowest, highest = 160, 700, 20, -1, 3
     filters = sorted({size for size, _, _ in layers})
     step = width / (len(layers) + 2 * len(filters) - 2)
     x_of = {name: left + step * (i + 2 * filters.index(size)) for i, (size, _, name) in enumerate(layers)}
@@ -126,7 +126,7 @@ def layer_chart(rows: list[dict]) -> str:
             height = octave * min(max(math.log2(row["speedup"]), lowest - 0.4), highest + 0.4)
             top = min(level - height, level)
             drawing.box(x_of[row["layer"]], top, 0.8 * step, max(abs(height), 1), colours[row["family"]])
-        y += (highest - lowest) * octave + 26
+        y += (highest - lowest) * octave + 32
     for size in filters:
         places = [x_of[name] for each, _, name in layers if each == size]
         drawing.text((places[0] + places[-1] + step) / 2, y - 4, size, anchor="middle")

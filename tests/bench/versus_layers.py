@@ -31,6 +31,7 @@ from cudnn_peer import DTYPES, allow_tf32, layouts, relative_error
 
 DEFAULT_CASES = "resnet50,vgg16,googlenet:fp16,fp32:1,8,64"
 ALLOWED_ERROR = {"fp32": 1e-4, "tf32": 5e-3, "fp16": 5e-3, "bf16": 4e-2}
+ATTEMPTS = 5
 # As in layer_rig.c.
 CHECKED_OUTPUTS, CHAIN_US, LONGEST_CHAIN, TIMED_CHAINS = 510, 60, 12, 3
 
@@ -84,9 +85,13 @@ def chain_us(run: Callable[[], torch.Tensor], launches: int) -> float:
 
 def launch_us(run: Callable[[], torch.Tensor]) -> float:
     """The difference of two chains leaves out what starting a graph costs."""
-    single_us = chain_us(run, 1)
-    extra = min(math.ceil(CHAIN_US / single_us), LONGEST_CHAIN)
-    return (chain_us(run, 2 * extra) - (single_us if extra == 1 else chain_us(run, extra))) / extra
+    for _ in range(ATTEMPTS):
+        single_us = chain_us(run, 1)
+        extra = min(math.ceil(CHAIN_US / single_us), LONGEST_CHAIN)
+        time_us = (chain_us(run, 2 * extra) - (single_us if extra == 1 else chain_us(run, extra))) / extra
+        if 0 < time_us < 1.2 * single_us:  # Otherwise something held up one of the chains.
+            return time_us
+    sys.exit("cuDNN's times are unsteady: is something else using the GPU?")
 
 
 def measure_cudnn(layer: Layer, precision: str, batch: int) -> dict:
