@@ -16,8 +16,9 @@ typedef struct item {
     weight_key key;
     size_t bytes;
     const void **address;
-    bool is_new, failed; /* Of equal items that the cache lacks, only the first is new. */
-    size_t offset;       /* In the new block. */
+    bool is_new;   /* Of equal items that the cache lacks, only the first is new. */
+    size_t offset; /* In the new block. */
+    bool is_packed, is_uploaded;
 } item;
 
 #define KEY_ADD(key, field) weight_key_add(key, &(field), sizeof(field))
@@ -80,30 +81,54 @@ static size_t padded(size_t bytes)
 /* The items that the cache lacks, which go into one new block. */
 typedef struct shortfall {
     const plan *plan;
+    const weight_store *store;
     item **items; /* The largest first, so that threads finish together. No two are equal. */
     int count;
     size_t bytes;
+    char *block;
     char *filled; /* In host memory: the block, or its image. */
 } shortfall;
+
+/* A task for each page, or threads that pack one filter would all fault on the same ones. */
+static void zero_page(const void *context, int64_t page, int thread)
+{
+    (void)thread;
+    const shortfall *missing = context;
+    const int64_t offset = page * HUGE_PAGE_BYTES;
+    memset(missing->filled + offset, 0, (size_t)min_i64((int64_t)missing->bytes - offset, HUGE_PAGE_BYTES));
+}
+
+static bool pack_item(const plan *p, const item *it, void *to)
+{
+    if (it->constant) {
+        memcpy(to, it->constant->constant, it->bytes);
+        return true;
+    }
+    const float *constants[MAX_OPERANDS] = {0};
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (it->packs->inputs[i].buffer != NO_BUFFER)
+            constants[i] = p->buffers[it->packs->inputs[i].buffer].constant;
+    return it->packs->choice.kernel->packing->pack(&it->packs->problem, constants, to);
+}
+
+static cnnrt_status upload_item(const shortfall *missing, const item *it)
+{
+    const weight_store *store = missing->store;
+    if (!store->upload) return CNNRT_OK;
+    return store->upload(store->device_index, missing->block + it->offset, missing->filled + it->offset,
+                         padded(it->bytes));
+}
 
 static void fill_item(const void *context, int64_t index, int thread)
 {
     (void)thread;
     const shortfall *missing = context;
     item *it = missing->items[index];
-    char *to = memset(missing->filled + it->offset, 0, padded(it->bytes));
-    if (it->constant) {
-        memcpy(to, it->constant->constant, it->bytes);
-        return;
-    }
-    const float *constants[MAX_OPERANDS] = {0};
-    for (int i = 0; i < MAX_OPERANDS; i++)
-        if (it->packs->inputs[i].buffer != NO_BUFFER)
-            constants[i] = missing->plan->buffers[it->packs->inputs[i].buffer].constant;
-    it->failed = !it->packs->choice.kernel->packing->pack(&it->packs->problem, constants, to);
+    it->is_packed = pack_item(missing->plan, it, missing->filled + it->offset);
+    it->is_uploaded = it->is_packed && upload_item(missing, it) == CNNRT_OK;
 }
 
-/* Packing is most of the time that an engine takes to create, so the cores share it. */
+/* This is most of the time that an engine takes to create, so the cores share it. */
 static cnnrt_status fill_items(const shortfall *missing)
 {
     const device_desc *device = &missing->plan->device;
@@ -111,18 +136,22 @@ static cnnrt_status fill_items(const shortfall *missing)
     const int threads =
         (int)min_i64(min_i64(cores, MOST_THREADS), 1 + (int64_t)(missing->bytes / BYTES_A_THREAD));
     thread_pool *pool =
-        threads > 1 ? thread_pool_create(threads) : NULL; /* With none, this thread packs all. */
+        threads > 1 ? thread_pool_create(threads) : NULL; /* With none, this thread does all. */
+    thread_pool_for(pool, threads, ceil_div((int64_t)missing->bytes, HUGE_PAGE_BYTES), zero_page, missing);
     thread_pool_for(pool, threads, missing->count, fill_item, missing);
     thread_pool_destroy(pool);
-    for (int i = 0; i < missing->count; i++)
-        if (missing->items[i]->failed) return out_of_memory();
+    for (int i = 0; i < missing->count; i++) {
+        if (!missing->items[i]->is_packed) return out_of_memory();
+        /* Again, since the failure's message belonged to the other thread. */
+        if (!missing->items[i]->is_uploaded) TRY(upload_item(missing, missing->items[i]));
+    }
     return CNNRT_OK;
 }
 
-static cnnrt_status fill_block(shortfall *missing, const weight_store *store, char *block)
+static cnnrt_status fill_block(shortfall *missing)
 {
-    if (!store->upload) {
-        missing->filled = block;
+    if (!missing->store->upload) {
+        missing->filled = missing->block;
         return fill_items(missing);
     }
     /* With small pages, faulting them in would take longer than packing. */
@@ -130,8 +159,7 @@ static cnnrt_status fill_block(shortfall *missing, const weight_store *store, ch
     missing->filled = aligned_alloc(HUGE_PAGE_BYTES, image_bytes);
     if (!missing->filled) return out_of_memory();
     madvise(missing->filled, image_bytes, MADV_HUGEPAGE);
-    cnnrt_status status = fill_items(missing);
-    if (status == CNNRT_OK) status = store->upload(block, missing->filled, missing->bytes);
+    const cnnrt_status status = fill_items(missing);
     free(missing->filled);
     return status;
 }
@@ -162,25 +190,28 @@ static void find_missing(const weight_cache *cache, item *items, int count, shor
     }
 }
 
-static cnnrt_status add_missing(shortfall *missing, const weight_store *store, weight_cache *cache)
+static cnnrt_status add_missing(shortfall *missing, weight_cache *cache)
 {
+    const weight_store *store = missing->store;
     void *block;
     TRY(store->allocate(missing->bytes, &block));
     TRY(weight_cache_adopt(cache, (weight_block){block, store->device_index, store->release}));
-    TRY(fill_block(missing, store, block));
+    missing->block = block;
+    TRY(fill_block(missing));
     for (int i = 0; i < missing->count; i++)
-        TRY(weight_cache_add(cache, missing->items[i]->key, (char *)block + missing->items[i]->offset));
+        TRY(weight_cache_add(cache, missing->items[i]->key, missing->block + missing->items[i]->offset));
     return CNNRT_OK;
 }
 
 static cnnrt_status resolve_items(const plan *p, const weight_store *store, weight_cache *cache, item *items,
                                   int count)
 {
-    shortfall missing = {.plan = p, .items = (item **)calloc((size_t)count + 1, sizeof(item *))};
+    shortfall missing = {
+        .plan = p, .store = store, .items = (item **)calloc((size_t)count + 1, sizeof(item *))};
     if (!missing.items) return out_of_memory();
     for (item *it = items; it != items + count; it++) KEY_ADD(&it->key, store->device_index);
     find_missing(cache, items, count, &missing);
-    const cnnrt_status status = missing.bytes ? add_missing(&missing, store, cache) : CNNRT_OK;
+    const cnnrt_status status = missing.bytes ? add_missing(&missing, cache) : CNNRT_OK;
     for (item *it = items; it != items + count; it++) *it->address = weight_cache_find(cache, it->key);
     free((void *)missing.items);
     return status;

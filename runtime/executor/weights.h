@@ -16,7 +16,8 @@ typedef struct weight_store {
     int device_index; /* -1 for the host. */
     cnnrt_status (*allocate)(size_t bytes, void **out);
     void (*release)(const weight_block *block);
-    cnnrt_status (*upload)(void *to, const void *from, size_t bytes); /* NULL for the host. */
+    /* From any thread. NULL for the host. */
+    cnnrt_status (*upload)(int device_index, void *to, const void *from, size_t bytes);
 } weight_store;
 
 /* The caller releases out, also after a failure. The memory stays the cache's. */

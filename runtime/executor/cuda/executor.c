@@ -51,9 +51,16 @@ cnnrt_status device_upload(void *to, const void *from, size_t bytes)
     return CNNRT_OK;
 }
 
+/* The thread is either the library's own, or on this device already. */
+static cnnrt_status upload_weights(int device_index, void *to, const void *from, size_t bytes)
+{
+    CUDA_TRY(cudaSetDevice(device_index));
+    return device_upload(to, from, bytes);
+}
+
 weight_store cuda_weight_store(int device_index)
 {
-    return (weight_store){device_index, device_allocate, device_release, device_upload};
+    return (weight_store){device_index, device_allocate, device_release, upload_weights};
 }
 
 /* The arena and the copies of the inputs and outputs are one allocation. */
