@@ -24,7 +24,8 @@ from svg import Drawing
 
 NAMES = {"resnet50": "ResNet-50", "vgg16": "VGG-16", "googlenet": "GoogLeNet", "resnet18": "ResNet-18",
          "resnet101": "ResNet-101", "vgg19": "VGG-19", "inception_v3": "Inception v3", "csrnet": "CSRNet",
-         "dlinknet34": "D-LinkNet34"}
+         "dlinknet34": "D-LinkNet34", "mobilenet_v2": "MobileNet v2", "resnext50_32x4d": "ResNeXt-50",
+         "densenet121": "DenseNet-121"}
 # Okabe and Ito's, which readers with any colour vision can tell apart.
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000"]
 GREY = "#777"
