@@ -1,5 +1,7 @@
 #include "kernels/problem.h"
 
+#include "kernels/activation.h"
+
 const char *operation_name(operation op)
 {
     static const char *const names[OP_COUNT] = {
@@ -52,6 +54,17 @@ bool conv_is_product(const problem *p)
         return false;
     if (z.r == 1 && z.s == 1) return z.p == z.h && z.q == z.w;
     return z.r == z.h && z.s == z.w && tensor_pixel_pitch(&p->inputs[CONV_INPUT]) == z.c;
+}
+
+bool conv_pools_two_by_two(const problem *p)
+{
+    const conv_sizes z = conv_sizes_of(p);
+    const window *w = &p->params.conv.pool;
+    for (int axis = 0; axis < 2; axis++)
+        if (w->size[axis] != 2 || w->stride[axis] != 2 || w->dilation[axis] != 1 || w->pad_begin[axis])
+            return false;
+    return 2 * p->output.dims[AXIS_H] <= z.p && 2 * p->output.dims[AXIS_W] <= z.q &&
+           activation_is_clip(p->params.conv.activation) && !problem_has(p, CONV_RESIDUAL);
 }
 
 void conv_filter_row(const problem *p, const float *const *constants, int first_operand, int k, float *row)

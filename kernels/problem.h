@@ -213,6 +213,9 @@ conv_sizes conv_sizes_of(const problem *p);
  * order: an unpadded 1x1 filter at stride 1, or a filter that covers the whole of a gapless input. */
 bool conv_is_product(const problem *p);
 
+/* Whether the fused pool takes whole 2x2 windows at stride 2, after a clip at most and with no residual. */
+bool conv_pools_two_by_two(const problem *p);
+
 /* Writes output channel k's filter, times its scale, as {R, S, C / groups}. For packing, so constants[i] is
  * operand i in host memory. first_operand is CONV_FILTER or CONV_SIDE_FILTER. Not for OP_CONV_TRANSPOSE. */
 void conv_filter_row(const problem *p, const float *const *constants, int first_operand, int k, float *row);

@@ -41,15 +41,8 @@ int64_t pixel_chunks(const tensor *t)
 /* Whole 2x2 windows, which tile_output writes as vectors. */
 bool can_pool(const problem *p)
 {
-    const conv_sizes z = conv_sizes_of(p);
-    const window &w = p->params.conv.pool;
-    for (int axis = 0; axis < 2; axis++)
-        if (w.size[axis] != 2 || w.stride[axis] != 2 || w.dilation[axis] != 1 || w.pad_begin[axis])
-            return false;
-    return 2 * p->output.dims[AXIS_H] <= z.p && 2 * p->output.dims[AXIS_W] <= z.q &&
-           activation_is_clip(p->params.conv.activation) && !problem_has(p, CONV_RESIDUAL) &&
-           p->params.conv.groups == 1 && epilogue_moves_vectors(p) &&
-           z.k * elem_bytes(p->output.type) % CHUNK_BYTES == 0;
+    return conv_pools_two_by_two(p) && p->params.conv.groups == 1 && epilogue_moves_vectors(p) &&
+           p->output.dims[AXIS_C] * elem_bytes(p->output.type) % CHUNK_BYTES == 0;
 }
 
 bool is_pooled(const problem *p)

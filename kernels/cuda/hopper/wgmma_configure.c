@@ -1,5 +1,4 @@
 /* Which problems the wgmma convolution takes, and the tilings that it offers. */
-#include "kernels/activation.h"
 #include "kernels/cuda/hopper/wgmma_layout.h"
 
 #include <stdio.h>
@@ -25,17 +24,6 @@ static bool fits_im2col(const window *w, int axis)
            reach(w, axis) <= 255;
 }
 
-static bool is_two_by_two_pool(const problem *p)
-{
-    const conv_sizes z = conv_sizes_of(p);
-    const window *w = &p->params.conv.pool;
-    for (int axis = 0; axis < 2; axis++)
-        if (w->size[axis] != 2 || w->stride[axis] != 2 || w->dilation[axis] != 1 || w->pad_begin[axis])
-            return false;
-    return 2 * p->output.dims[AXIS_H] <= z.p && 2 * p->output.dims[AXIS_W] <= z.q &&
-           activation_is_clip(p->params.conv.activation) && !problem_has(p, CONV_RESIDUAL);
-}
-
 /* A phase of a transposed convolution: aligned pixels, in rows that lie apart. Only patches can write it. */
 static bool has_spaced_output(const problem *p)
 {
@@ -54,7 +42,7 @@ static bool supports(const problem *p, const device_desc *device)
            (tensor_has_aligned_pixels(&p->output) || has_spaced_output(p)) && fits_im2col(&conv->window, 0) &&
            fits_im2col(&conv->window, 1) &&
            (!(conv->fusions & FUSE_SIDE_CONV) || (conv->side_stride[0] <= 8 && conv->side_stride[1] <= 8)) &&
-           (!(conv->fusions & FUSE_MAX_POOL) || is_two_by_two_pool(p));
+           (!(conv->fusions & FUSE_MAX_POOL) || conv_pools_two_by_two(p));
 }
 
 static bool suits(const problem *p, const wgmma_tiling *t)

@@ -1,5 +1,4 @@
 /* Which problems Winograd's kernels take, and how they divide them. */
-#include "kernels/activation.h"
 #include "kernels/cuda/hopper/winograd.h"
 
 #include <stdio.h>
@@ -8,16 +7,10 @@
 enum { LEAST_CHANNELS = 16, LARGEST_DILATION = 1 << 16, LARGEST_PITCH = 1 << 28, MOST_STACKED_IMAGES = 8 };
 static const int64_t LARGEST_WORKSPACE_BYTES = INT64_C(1) << 31;
 
-static bool pools_two_by_two(const problem *p)
+static bool can_pool(const problem *p)
 {
-    const conv_sizes z = conv_sizes_of(p);
-    const window *w = &p->params.conv.pool;
-    for (int axis = 0; axis < 2; axis++)
-        if (w->size[axis] != 2 || w->stride[axis] != 2 || w->dilation[axis] != 1 || w->pad_begin[axis] ||
-            p->params.conv.window.dilation[axis] != 1)
-            return false;
-    return 2 * p->output.dims[AXIS_H] <= z.p && 2 * p->output.dims[AXIS_W] <= z.q &&
-           activation_is_clip(p->params.conv.activation) && !problem_has(p, CONV_RESIDUAL);
+    const int *dilation = p->params.conv.window.dilation;
+    return conv_pools_two_by_two(p) && dilation[0] == 1 && dilation[1] == 1;
 }
 
 static bool has_plain_pixels(const tensor *t)
@@ -37,7 +30,7 @@ static bool supports(const problem *p, const device_desc *device)
            z.c * elem_bytes(p->output.type) % 16 == 0 && z.k % 2 == 0 &&
            has_plain_pixels(&p->inputs[CONV_INPUT]) && has_plain_pixels(&p->output) &&
            (!problem_has(p, CONV_RESIDUAL) || has_plain_pixels(&p->inputs[CONV_RESIDUAL])) &&
-           (!(conv->fusions & FUSE_MAX_POOL) || pools_two_by_two(p));
+           (!(conv->fusions & FUSE_MAX_POOL) || can_pool(p));
 }
 
 static int64_t outputs_along(const problem *p, int axis)
