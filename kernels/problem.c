@@ -23,7 +23,7 @@ const char *operation_name(operation op)
 
 static int window_count(const window *w, int axis, int64_t input_size)
 {
-    const int64_t reach = (int64_t)(w->size[axis] - 1) * w->dilation[axis] + 1;
+    const int64_t reach = window_reach(w, axis);
     return (int)((input_size + w->pad_begin[axis] + w->pad_end[axis] - reach) / w->stride[axis] + 1);
 }
 

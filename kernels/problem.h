@@ -61,6 +61,18 @@ typedef struct window {
     int size[2], stride[2], dilation[2], pad_begin[2], pad_end[2];
 } window;
 
+/* How far a window's last tap lies from its first. */
+static inline int64_t window_halo(const window *w, int axis)
+{
+    return (int64_t)(w->size[axis] - 1) * w->dilation[axis];
+}
+
+/* The input positions that a window spans. */
+static inline int64_t window_reach(const window *w, int axis)
+{
+    return window_halo(w, axis) + 1;
+}
+
 typedef enum pool_kind {
     POOL_MAX,
     POOL_AVERAGE,       /* Divides by the taps inside the image. */

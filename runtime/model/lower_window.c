@@ -42,11 +42,6 @@ static cnnrt_status emit_map(builder *b, node n, const term *inputs, shape s, in
     return builder_reshape(b, out, &s, out);
 }
 
-static int64_t window_reach(const window *w, int side)
-{
-    return (int64_t)(w->size[side] - 1) * w->dilation[side] + 1;
-}
-
 /* An odd pad goes at the end for SAME_UPPER, and otherwise at the start. */
 static cnnrt_status share_padding(padding_rule rule, int64_t total, int side, window *w)
 {

@@ -355,8 +355,7 @@ stem_job job_of(const problem *p, int rows, int columns)
     int conv_tile[2], patch[2];
     for (int axis = 0; axis < 2; axis++) {
         conv_tile[axis] = (job.output_tile[axis] - 1) * job.pool.stride[axis] + job.pool.size[axis];
-        patch[axis] = (conv_tile[axis] - 1) * job.conv.stride[axis] +
-                      (job.conv.size[axis] - 1) * job.conv.dilation[axis] + 1;
+        patch[axis] = (conv_tile[axis] - 1) * job.conv.stride[axis] + (int)window_reach(&job.conv, axis);
     }
     job.patch_pixels = patch[0] * patch[1];
     job.conv_pixels = conv_tile[0] * conv_tile[1];

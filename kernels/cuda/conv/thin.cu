@@ -18,7 +18,7 @@ namespace
 {
 
 constexpr int WARPS = 8, REGISTERS = 80, PATCH_COLUMNS = 32, PASS_PLANES = 16, QUAD_BYTES = 4 * CHUNK_BYTES;
-constexpr int WARP_ROWS = 4, MOST_CHANNELS = 7, LARGEST_REACH = 16;
+constexpr int WARP_ROWS = 4, MOST_CHANNELS = 7, LARGEST_HALO = 16;
 
 /* Index 0 is rows, and 1 is columns. */
 struct thin_job {
@@ -159,11 +159,6 @@ __global__ __maxnreg__(REGISTERS) void conv_thin(const __grid_constant__ thin_jo
 #endif
 }
 
-int reach(const problem *p, int axis)
-{
-    return (p->params.conv.window.size[axis] - 1) * p->params.conv.window.dilation[axis];
-}
-
 /* Lacks only the addresses. */
 thin_job job_of(const problem *p, int patch_rows)
 {
@@ -173,7 +168,7 @@ thin_job job_of(const problem *p, int patch_rows)
     for (int axis = 0; axis < 2; axis++) {
         job.input_size[axis] = axis ? z.w : z.h;
         job.output_size[axis] = axis ? z.q : z.p;
-        job.tile[axis] = (axis ? PATCH_COLUMNS : patch_rows) - reach(p, axis);
+        job.tile[axis] = (axis ? PATCH_COLUMNS : patch_rows) - (int)window_halo(&p->params.conv.window, axis);
         job.tiles_along[axis] = divisor(ceil_div(job.output_size[axis], job.tile[axis]));
     }
     job.taps = divisor(int64_t(z.r) * z.s);
@@ -223,13 +218,14 @@ int configure(const problem *p, const device_desc *device, kernel_config *config
     const conv_params &conv = p->params.conv;
     const tensor &x = p->inputs[CONV_INPUT];
     if (code_architecture(device) < 80 || conv.groups != 1 || p->output.dims[AXIS_C] > MOST_CHANNELS ||
-        conv.window.stride[0] > 1 || conv.window.stride[1] > 1 || reach(p, 0) > LARGEST_REACH ||
-        reach(p, 1) > LARGEST_REACH || !tensor_has_aligned_pixels(&x) ||
-        x.dims[AXIS_C] * elem_bytes(x.type) % CHUNK_BYTES || x.dims[AXIS_C] > UINT16_MAX)
+        conv.window.stride[0] > 1 || conv.window.stride[1] > 1 ||
+        window_halo(&conv.window, 0) > LARGEST_HALO || window_halo(&conv.window, 1) > LARGEST_HALO ||
+        !tensor_has_aligned_pixels(&x) || x.dims[AXIS_C] * elem_bytes(x.type) % CHUNK_BYTES ||
+        x.dims[AXIS_C] > UINT16_MAX)
         return 0;
     int count = 0;
     for (const int patch_rows : {WARPS, 2 * WARPS, WARP_ROWS * WARPS}) {
-        if (patch_rows <= reach(p, 0)) continue;
+        if (patch_rows <= window_halo(&conv.window, 0)) continue;
         const thin_job job = job_of(p, patch_rows);
         if (shape_of(p, job).shared_bytes > device->shared_bytes_per_block) break;
         kernel_config &config = configs[count++];

@@ -43,8 +43,7 @@ static const char *encode(mapped_tensor of, const cuuint64_t sizes[4], int colum
     CUresult result;
     if (w) {
         const int lower[] = {-w->pad_begin[1], -w->pad_begin[0]};
-        const int upper[] = {w->pad_end[1] - (w->size[1] - 1) * w->dilation[1],
-                             w->pad_end[0] - (w->size[0] - 1) * w->dilation[0]};
+        const int upper[] = {w->pad_end[1] - (int)window_halo(w, 1), w->pad_end[0] - (int)window_halo(w, 0)};
         result =
             driver.encode_im2col(out, type, 4, (void *)of.address, sizes, strides, lower, upper, box[0],
                                  box[1], steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,

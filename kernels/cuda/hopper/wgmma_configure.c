@@ -9,19 +9,14 @@ _Static_assert(sizeof(wgmma_tiling) == sizeof(int[CONFIG_WORDS]), "a tiling is a
 /* 96 and 192 fill 132 SMs where powers of two leave a wave part empty. 224 is a patch of 28 rows. */
 static const int TILE_PIXELS[] = {32, 64, 96, 128, 192, 224, 256};
 static const int SPLITS[] = {1, 2, 4, 8};
-enum { LARGEST_FP32_TILE = 128, LARGEST_PATCH_REACH = 16, DEEPEST_USEFUL_STEPS = 12 };
-
-static int reach(const window *w, int axis)
-{
-    return (w->size[axis] - 1) * w->dilation[axis];
-}
+enum { LARGEST_FP32_TILE = 128, LARGEST_PATCH_HALO = 16, DEEPEST_USEFUL_STEPS = 12 };
 
 /* The copy engine's limits in im2col mode. */
 static bool fits_im2col(const window *w, int axis)
 {
-    const int upper = w->pad_end[axis] - reach(w, axis);
+    const int64_t upper = w->pad_end[axis] - window_halo(w, axis);
     return w->stride[axis] <= 8 && w->pad_begin[axis] <= 128 && upper >= -128 && upper <= 127 &&
-           reach(w, axis) <= 255;
+           window_halo(w, axis) <= 255;
 }
 
 /* A phase of a transposed convolution: aligned pixels, in rows that lie apart. Only patches can write it. */
@@ -56,8 +51,8 @@ static bool suits(const problem *p, const wgmma_tiling *t)
     if (conv->fusions & FUSE_MAX_POOL && (!t->patch || t->split > 1)) return false;
     if (has_spaced_output(p) && !t->patch) return false;
     return !t->patch || ((w->size[0] * w->size[1] > 1 || has_spaced_output(p)) && w->stride[0] == 1 &&
-                         w->stride[1] == 1 && reach(w, 0) <= LARGEST_PATCH_REACH &&
-                         reach(w, 1) <= LARGEST_PATCH_REACH && !(conv->fusions & FUSE_SIDE_CONV));
+                         w->stride[1] == 1 && window_halo(w, 0) <= LARGEST_PATCH_HALO &&
+                         window_halo(w, 1) <= LARGEST_PATCH_HALO && !(conv->fusions & FUSE_SIDE_CONV));
 }
 
 /* Starts each ring at its least depth, then deepens whichever looks the fewest steps ahead. */
