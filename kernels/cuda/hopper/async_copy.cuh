@@ -2,6 +2,8 @@
 #ifndef CNNRT_KERNELS_CUDA_HOPPER_ASYNC_COPY_CUH
 #define CNNRT_KERNELS_CUDA_HOPPER_ASYNC_COPY_CUH
 
+#include "kernels/cuda/cluster.cuh"
+
 #include <cuda.h>
 #include <stdint.h>
 
@@ -127,20 +129,10 @@ __device__ inline void wait_for_stores_to_read()
     asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
-__device__ inline void cluster_arrive()
-{
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
-}
-
-__device__ inline void cluster_wait()
-{
-    asm volatile("barrier.cluster.wait;" ::: "memory");
-}
-
 __device__ inline void cluster_sync()
 {
-    cluster_arrive();
-    cluster_wait();
+    arrive_in_cluster();
+    wait_for_cluster();
 }
 
 /* The same address in another block of the cluster. */

@@ -97,14 +97,14 @@ __global__ __maxnreg__(WGMMA_REGISTERS(N, FULL_FP32)) void conv_wgmma(const __gr
     if (copier == 1 && elected()) prefetch_map(maps.input);
     init_barriers(a, block, warp);
     if (copier < 0) return compute_tiles<T, N, FULL_FP32>(a, block, warp);
-    if (a.tiling.split > 1) cluster_arrive();
+    if (a.tiling.split > 1) arrive_in_cluster();
     if (elected()) {
         if (copier == 0) load_weights(a, block);
         if (copier == 1) load_pixels<T>(maps, a, block);
         if (copier == 2) move_outputs<T>(maps, a, block);
     }
     __syncwarp();
-    if (a.tiling.split > 1) cluster_wait();
+    if (a.tiling.split > 1) wait_for_cluster();
 }
 
 template <class T, bool FULL_FP32, int... SIZES> conv_kernel kernel_among(int pixels)
