@@ -10,7 +10,6 @@ static const double L2_BYTES_PER_SM_CLOCK = 56;     /* One SM on its own. */
 static const double L2_SHARED_BYTES_PER_CLOCK = 30; /* An SM's share when all of them load. */
 static const double SHARED_BYTES_PER_CLOCK = 128;
 static const double ISSUES_PER_CLOCK = 4;
-static const int RESERVED_SHARED_BYTES = 1024; /* The system's own, in every block. */
 
 double cost_multiply_adds_per_clock(const device_desc *device, math_unit unit)
 {

@@ -11,6 +11,8 @@
 extern "C" {
 #endif
 
+enum { RESERVED_SHARED_BYTES = 1024 }; /* The system's own, in every block. */
+
 typedef enum math_unit { MATH_FP32, MATH_TENSOR_TF32, MATH_TENSOR_16BIT } math_unit;
 
 typedef struct kernel_demand {

@@ -78,7 +78,8 @@ static int configure_staged(const problem *p, const device_desc *device, kernel_
         if (l.workspace_bytes > LARGEST_WORKSPACE_BYTES || l.tiles <= (int64_t)(groups - 1) * GROUP_ROWS)
             break;
         const int sharers = staged_blocks_per_sm(groups);
-        const int budget_bytes = (device->shared_bytes_per_block + 1024) / sharers - 1024;
+        const int budget_bytes =
+            (device->shared_bytes_per_block + RESERVED_SHARED_BYTES) / sharers - RESERVED_SHARED_BYTES;
         const staged_tiling t = {groups,
                                  (int)min_i64(budget_bytes / (l.stage_bytes + 16), MAX_PRODUCT_STAGES),
                                  (int)min_i64(l.product_tiles, (int64_t)sharers * device->sm_count)};
