@@ -7,9 +7,8 @@
 #define cudaStreamUpdateCaptureDependencies cudaStreamUpdateCaptureDependencies_v2
 #endif
 
-static cnnrt_status launch_step(const cuda_executor *cuda, int index, void *const *ports, cudaStream_t stream)
+static cnnrt_status launch_step(const executor *e, int index, void *const *ports, cudaStream_t stream)
 {
-    const executor *e = &cuda->base;
     launch_args args =
         executor_step_args(e, index, (const void *const *)ports, ports + e->graph->input_count);
     args.stream = stream;
@@ -46,19 +45,19 @@ static cnnrt_status set_frontier(cudaStream_t stream, frontier *to)
 }
 
 /* In a capture the steps of a wave become branches of the graph. Otherwise they follow each other. */
-static cnnrt_status enqueue_wave(const cuda_executor *e, int first, int end, void *const *ports,
+static cnnrt_status enqueue_wave(const executor *e, int first, int end, void *const *ports,
                                  cudaStream_t stream)
 {
     frontier before = {0}, after = {0};
     bool branches = false;
-    if (end - first > 1 && e->base.plan->steps[first].wave > 0) TRY(add_frontier(stream, &before, &branches));
+    if (end - first > 1 && e->plan->steps[first].wave > 0) TRY(add_frontier(stream, &before, &branches));
     for (int i = first; i < end; i++) {
         bool fits = true;
         if (branches) TRY(set_frontier(stream, &before));
         TRY(launch_step(e, i, ports, stream));
         if (branches) TRY(add_frontier(stream, &after, &fits));
         if (!fits)
-            return set_error(CNNRT_ERR_DEVICE, "node \"%s\" broke the capture", e->base.plan->steps[i].name);
+            return set_error(CNNRT_ERR_DEVICE, "node \"%s\" broke the capture", e->plan->steps[i].name);
     }
     return branches ? set_frontier(stream, &after) : CNNRT_OK;
 }
@@ -69,7 +68,7 @@ cnnrt_status cuda_enqueue_steps(const cuda_executor *e, void *const *ports, int 
     const step *steps = e->base.plan->steps;
     for (int first = 0, end = 0; first < step_count; first = end) {
         while (end < step_count && steps[end].wave == steps[first].wave) end++;
-        TRY(enqueue_wave(e, first, end, ports, stream));
+        TRY(enqueue_wave(&e->base, first, end, ports, stream));
     }
     return CNNRT_OK;
 }
