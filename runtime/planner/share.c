@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-/* Blocks do not pack perfectly. The best value for GoogLeNet on an H100 80GB HBM3, by infer --bench. */
+/* Blocks do not pack perfectly. The best value for GoogLeNet's whole graph on an H100 80GB HBM3. */
 static const double PACKING_LOSS = 1.25;
 enum { ROUNDS = 3 };
 

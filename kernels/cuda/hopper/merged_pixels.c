@@ -1,8 +1,9 @@
 /* Convolution with few channels on both sides, as one on pixels that are several neighbours wide.
  *
- * Why       The wgmma kernel takes a whole step for each tap, however few channels fill it. Merged pixels
- * fill its steps and its 64 rows, so the same products take a half or a quarter of the steps. Needs Pixels
- * with no gaps, and a filter three wide that keeps the width. */
+ * Why       The wgmma kernel takes a whole step for each tap, however few channels fill it. Merged
+ *           pixels fill its steps and its 64 rows, so the same products take a half or a quarter
+ *           of the steps.
+ * Needs     Pixels with no gaps, and a filter three wide that keeps the width. */
 #include "kernels/cuda/hopper/merged_pixels.h"
 
 #include "kernels/cuda/hopper/wgmma_layout.h"

@@ -1,8 +1,9 @@
 /* Transposed convolution on Hopper's tensor cores, as a few ordinary convolutions.
  *
- * Phases    Output pixels that lie a stride apart all use the same taps, on neighbouring input pixels. So
- * each phase is a small convolution at stride 1, which the wgmma kernel writes to every stride-th pixel. By
- * rows   Where pixels have no gaps, the phases of a row are one convolution whose channels span several
+ * Phases    Output pixels that lie a stride apart all use the same taps, on neighbouring input pixels.
+ *           So each phase is a small convolution at stride 1, which the wgmma kernel writes to every
+ *           stride-th pixel.
+ * By rows   Where pixels have no gaps, the phases of a row are one convolution whose channels span several
  *           pixels. That fills the 64 channels of a tile with thin layers, and takes fewer launches.
  * Needs     groups == 1, no dilation, and a filter at least as large as the stride. */
 #include "kernels/cuda/hopper/subpixel.h"
