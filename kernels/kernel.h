@@ -20,6 +20,26 @@ typedef struct kernel_config {
     size_t workspace_bytes; /* Scratch memory for the launch, with undefined contents. */
 } kernel_config;
 
+static inline bool is_packed_operand(int operand)
+{
+    return operand == CONV_FILTER || operand == CONV_SCALE || operand == CONV_SIDE_FILTER ||
+           operand == CONV_SIDE_SCALE;
+}
+
+/* Of one output channel, in one of a convolution's filters or scales. 0 for any other operand. */
+static inline size_t channel_elems(const problem *p, int operand)
+{
+    const tensor *t = &p->inputs[operand];
+    return is_packed_operand(operand) && t->rank ? (size_t)(tensor_elems(t) / t->dims[0]) : 0;
+}
+
+/* Some output channels of a convolution, to be packed on a GPU. */
+typedef struct channel_run {
+    int first, count;
+    const float *constants[MAX_OPERANDS]; /* Their filters and scales alone, in device memory. */
+    void *stream;
+} channel_run;
+
 /* A layout of convolution weights. Engines share packed weights, so the bytes may depend only on the
  * filter's dims, the groups, the precision, the fusions' filters and the constants, bias included. Those of a
  * transposed convolution may also depend on its window. */
@@ -28,6 +48,9 @@ typedef struct weight_packing {
     /* constants[i] is operand i in host memory. packed is host memory, and starts as zeros.
      * Returns false when out of memory. */
     bool (*pack)(const problem *p, const float *const *constants, void *packed);
+    /* Optional, and far quicker. Enqueues the same work for one run of channels. packed is the whole layout,
+     * in device memory, and starts as zeros. Returns NULL, or what failed. */
+    const char *(*pack_on_gpu)(const problem *p, const channel_run *run, void *packed);
 } weight_packing;
 
 typedef struct thread_pool thread_pool;

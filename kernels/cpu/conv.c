@@ -162,7 +162,8 @@ static const char *launch(const problem *p, const kernel_config *config, const l
 }
 
 /* Two packings, because the same filter means different things to the two operations. */
-static const weight_packing conv_packing = {packed_bytes, pack}, transpose_packing = {packed_bytes, pack};
+static const weight_packing conv_packing = {.bytes = packed_bytes, .pack = pack},
+                            transpose_packing = {.bytes = packed_bytes, .pack = pack};
 
 const kernel_def cpu_conv = {
     .name = "conv_generic_cpu",

@@ -57,7 +57,7 @@ static const char *launch(const problem *p, const kernel_config *config, const l
                       run);
 }
 
-static const weight_packing packing = {packed_bytes, pack};
+static const weight_packing packing = {.bytes = packed_bytes, .pack = pack};
 
 const kernel_def cpu_conv_depthwise = {
     .name = "conv_depthwise_cpu",

@@ -25,7 +25,7 @@ static void host_release(const weight_block *block)
 
 static cnnrt_status cpu_init(executor *e, weight_cache *cache)
 {
-    static const weight_store store = {-1, host_allocate, host_release, NULL};
+    static const weight_store store = {-1, host_allocate, host_release, NULL, NULL};
     void *arena;
     TRY(host_allocate((size_t)e->plan->arena_bytes, &arena));
     e->arena = arena;

@@ -11,13 +11,31 @@ typedef struct plan_weights {
     uint64_t bytes;
 } plan_weights;
 
+/* One filter for a packing's pack_on_gpu. It goes up a run of channels at a time, through the staging. */
+typedef struct gpu_packing {
+    const problem *problem;
+    const weight_packing *packing;
+    const float *constants[MAX_OPERANDS]; /* In host memory. */
+    char *packed, *staging;
+    size_t packed_bytes, staging_bytes;
+} gpu_packing;
+
+/* The least staging that will do. */
+static inline size_t staged_channel_bytes(const problem *p)
+{
+    size_t elems = 0;
+    for (int i = 0; i < MAX_OPERANDS; i++) elems += channel_elems(p, i);
+    return elems * sizeof(float);
+}
+
 /* How weights reach a device. */
 typedef struct weight_store {
     int device_index; /* -1 for the host. */
     cnnrt_status (*allocate)(size_t bytes, void **out);
     void (*release)(const weight_block *block);
-    /* From any thread. NULL for the host. */
+    /* From any thread. Both are NULL for the host. */
     cnnrt_status (*upload)(int device_index, void *to, const void *from, size_t bytes);
+    cnnrt_status (*pack)(int device_index, const gpu_packing *job);
 } weight_store;
 
 /* The caller releases out, also after a failure. The memory stays the cache's. */
@@ -26,8 +44,7 @@ void weights_release(plan_weights *weights);
 
 static inline bool step_packs_operand(const step *s, int operand)
 {
-    return s->choice.kernel->packing && (operand == CONV_FILTER || operand == CONV_SCALE ||
-                                         operand == CONV_SIDE_FILTER || operand == CONV_SIDE_SCALE);
+    return s->choice.kernel->packing && is_packed_operand(operand);
 }
 
 #endif

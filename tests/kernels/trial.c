@@ -32,24 +32,46 @@ static char *upload(const trial *t, const void *from, size_t bytes)
 
 static bool is_packed(const trial *t, int operand)
 {
-    return t->kernel->packing && (operand == CONV_FILTER || operand == CONV_SCALE ||
-                                  operand == CONV_SIDE_FILTER || operand == CONV_SIDE_SCALE);
+    return t->kernel->packing && is_packed_operand(operand);
+}
+
+static bool pack_run(const trial *t, const float *const *constants, int first, int count)
+{
+    const problem *p = &t->f->c->p;
+    channel_run run = {first, count, .stream = t->args.stream};
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        const size_t elems = channel_elems(p, i);
+        if (elems)
+            run.constants[i] =
+                (float *)upload(t, constants[i] + first * elems, count * elems * sizeof(float));
+    }
+    const bool done = !t->kernel->packing->pack_on_gpu(p, &run, t->packed) && !t->target->wait();
+    for (int i = 0; i < MAX_OPERANDS; i++) t->target->release((void *)run.constants[i]);
+    return done;
+}
+
+/* In two runs, which seldom meet at the end of a tile. */
+static bool pack_in_runs(const trial *t, const float *const *constants)
+{
+    const int channels = (int)t->f->c->p.inputs[CONV_FILTER].dims[0], cut = channels / 3;
+    return pack_run(t, constants, cut, channels - cut) && (cut == 0 || pack_run(t, constants, 0, cut));
 }
 
 static bool upload_packed(trial *t)
 {
     const problem *p = &t->f->c->p;
+    const weight_packing *packing = t->kernel->packing;
     const float *constants[MAX_OPERANDS] = {0};
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (is_packed(t, i) || i == CONV_BIAS) constants[i] = fixture_input(t->f, i);
-    const size_t packed_bytes = t->kernel->packing->bytes(p);
+    const size_t packed_bytes = packing->bytes(p);
     char *packed = allocate_or_exit((int64_t)(packed_bytes + t->f->guard_bytes), 1);
     memset(packed + packed_bytes, SCRATCH_POISON, t->f->guard_bytes);
-    const bool done = t->kernel->packing->pack(p, constants, packed);
+    const bool done = packing->pack_on_gpu || packing->pack(p, constants, packed);
     t->args.packed = t->packed = upload(t, packed, packed_bytes + t->f->guard_bytes);
     t->target->wait();
     free(packed);
-    return done;
+    return packing->pack_on_gpu ? pack_in_runs(t, constants) : done;
 }
 
 /* Each buffer is an allocation of its own, so that a memory checker knows where it ends. */

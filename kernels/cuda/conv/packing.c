@@ -39,7 +39,7 @@ static bool pack_rows(const problem *p, const float *const *constants, void *pac
     return true;
 }
 
-const weight_packing row_packing = {rows_bytes, pack_rows};
+const weight_packing row_packing = {.bytes = rows_bytes, .pack = pack_rows};
 
 /* The fewest groups that make whole chunks of input and of output, repeated until they fill a panel. */
 static int64_t groups_per_bundle(int64_t groups, int64_t inputs, int64_t outputs, int chunk_elems)
@@ -119,7 +119,7 @@ static bool pack_direct(const problem *p, const float *const *constants, void *p
     return pack_steps(p, constants, DIRECT_STEP_CHUNKS, place_transposed, packed);
 }
 
-const weight_packing direct_packing = {direct_bytes, pack_direct};
+const weight_packing direct_packing = {.bytes = direct_bytes, .pack = pack_direct};
 
 /* The tensor cores would drop the low 13 bits instead. */
 static float nearest_tf32(float value)
@@ -157,7 +157,7 @@ static bool pack_mma(const problem *p, const float *const *constants, void *pack
     return pack_steps(p, constants, MMA_STEP_CHUNKS, place_swizzled, packed);
 }
 
-const weight_packing mma_packing = {mma_bytes, pack_mma};
+const weight_packing mma_packing = {.bytes = mma_bytes, .pack = pack_mma};
 
 enum { SLAB_TAPS = 9, MAX_SLAB_CHUNKS = 4, MAX_SLAB_TERMS = SLAB_TAPS * MAX_SLAB_CHUNKS * CHUNK_BYTES / 2 };
 
@@ -217,4 +217,4 @@ static bool pack_slabs(const problem *p, const float *const *constants, void *pa
     return true;
 }
 
-const weight_packing slab_packing = {slabs_bytes, pack_slabs};
+const weight_packing slab_packing = {.bytes = slabs_bytes, .pack = pack_slabs};

@@ -113,6 +113,7 @@ const kernel_def conv_merged_pixels = {.name = "conv_merged_pixels_sm90",
                                        .family = "wgmma",
                                        .op = OP_CONV,
                                        .fusions = FUSE_LATE_RESIDUAL,
-                                       .packing = &(const weight_packing){packed_bytes, pack},
+                                       .packing =
+                                           &(const weight_packing){.bytes = packed_bytes, .pack = pack},
                                        .configure = configure,
                                        .launch = launch};

@@ -139,4 +139,4 @@ static bool pack(const problem *p, const float *const *constants, void *packed)
     return true;
 }
 
-const weight_packing stem_wgmma_packing = {packed_bytes, pack};
+const weight_packing stem_wgmma_packing = {.bytes = packed_bytes, .pack = pack};

@@ -1,8 +1,5 @@
-/* The wgmma convolution's shared memory, and its weights, which are packed as they will lie there. */
+/* The wgmma convolution's steps and shared memory. */
 #include "kernels/cuda/hopper/wgmma_layout.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 enum { SWIZZLE_BYTES = 8 * ROW_BYTES, LARGEST_OWN_INBOX = 32 * 1024 };
 
@@ -79,76 +76,9 @@ wgmma_layout wgmma_layout_of(const problem *p, const wgmma_tiling *t)
     return l;
 }
 
-static size_t packed_bytes(const problem *p)
+size_t wgmma_packed_bytes(const problem *p)
 {
     const int steps = filter_steps(p, CONV_FILTER) + filter_steps(p, CONV_SIDE_FILTER);
     return (size_t)ceil_div(p->inputs[CONV_FILTER].dims[0], GROUP_CHANNELS) * (size_t)steps *
            (size_t)operand_parts(p) * GROUP_WEIGHT_BYTES;
 }
-
-/* Tensor cores would drop the low bits instead. */
-static float round_to_tf32(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    if ((bits & 0x7fffffff) < 0x7f7ff000) bits = (bits + 0x1000) & 0xffffe000;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-/* The swizzle exchanges the row's 16-byte pieces by its number. */
-static void write_row(const void *row, int k, char *stage)
-{
-    for (size_t piece = 0; piece < ROW_BYTES / 16; piece++)
-        memcpy(stage + (size_t)(k % GROUP_CHANNELS) * ROW_BYTES + (piece ^ (size_t)k % 8) * 16,
-               (const char *)row + piece * 16, 16);
-}
-
-static void pack_step(const problem *p, const float *values, int64_t count, int k, char *stage)
-{
-    float high[ROW_BYTES / sizeof(float)] = {0}, low[ROW_BYTES / sizeof(float)] = {0};
-    const elem_type storage = precision_storage(p->precision);
-    if (storage != ELEM_F32) elems_from_float(storage, values, (size_t)count, high);
-    for (int64_t i = 0; storage == ELEM_F32 && i < count; i++) {
-        high[i] = round_to_tf32(values[i]);
-        low[i] = round_to_tf32(values[i] - high[i]);
-    }
-    write_row(high, k, stage);
-    if (operand_parts(p) == 2) write_row(low, k, stage + GROUP_WEIGHT_BYTES);
-}
-
-/* Returns the stage after the filter's last. */
-static char *pack_filter(const problem *p, const float *const *constants, int filter, int k, float *row,
-                         char *stage)
-{
-    if (!problem_has(p, filter)) return stage;
-    const int64_t *dims = p->inputs[filter].dims, channels = dims[1], taps = dims[2] * dims[3];
-    conv_filter_row(p, constants, filter, k, row);
-    for (int64_t first = 0; first < channels; first += step_channels(p)) {
-        for (int64_t tap = 0; tap < taps; tap++) {
-            pack_step(p, row + tap * channels + first, min_i64(step_channels(p), channels - first), k, stage);
-            stage += (size_t)operand_parts(p) * GROUP_WEIGHT_BYTES;
-        }
-    }
-    return stage;
-}
-
-/* [64 output channels][block of input channels][tap][part], each a swizzled stage of 64 rows. */
-static bool pack(const problem *p, const float *const *constants, void *packed)
-{
-    const int64_t channels = p->inputs[CONV_FILTER].dims[0];
-    const size_t group_bytes = packed_bytes(p) / (size_t)ceil_div(channels, GROUP_CHANNELS);
-    const int64_t row_elems =
-        max_i64(filter_steps(p, CONV_FILTER), filter_steps(p, CONV_SIDE_FILTER)) * step_channels(p);
-    float *row = calloc((size_t)row_elems + 1, sizeof *row);
-    if (!row) return false;
-    for (int k = 0; k < channels; k++) {
-        char *stage = (char *)packed + (size_t)(k / GROUP_CHANNELS) * group_bytes;
-        stage = pack_filter(p, constants, CONV_FILTER, k, row, stage);
-        pack_filter(p, constants, CONV_SIDE_FILTER, k, row, stage);
-    }
-    free(row);
-    return true;
-}
-
-const weight_packing wgmma_packing = {packed_bytes, pack};

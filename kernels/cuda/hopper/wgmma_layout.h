@@ -66,6 +66,7 @@ static inline int wgmma_threads(const wgmma_tiling *t)
     return t->groups * 128 + COPY_THREADS;
 }
 
+size_t wgmma_packed_bytes(const problem *p);
 extern const weight_packing wgmma_packing;
 kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_tiling *tiling);
 int wgmma_configure(const problem *p, const device_desc *device, kernel_config *configs);

@@ -30,10 +30,12 @@ typedef struct cuda_executor {
 cnnrt_status cuda_status(cudaError_t error, const char *call);
 #define CUDA_TRY(call) TRY(cuda_status(call, #call))
 
-/* *previous is what to give leave_device, which returns status. The other two use the current device. */
+/* *previous is what to give leave_device, which returns status. Memory is on the current device. */
 cnnrt_status enter_device(int index, int *previous);
 cnnrt_status leave_device(int index, int previous, cnnrt_status status);
 cnnrt_status device_allocate(size_t bytes, void **out);
+
+/* weight_store.c. The upload uses the current device. */
 cnnrt_status device_upload(void *to, const void *from, size_t bytes);
 weight_store cuda_weight_store(int device_index);
 

@@ -35,34 +35,6 @@ cnnrt_status device_allocate(size_t bytes, void **out)
                      bytes, free_bytes, total_bytes);
 }
 
-static void device_release(const weight_block *block)
-{
-    int previous;
-    if (enter_device(block->device_index, &previous) != CNNRT_OK) return;
-    cudaFree(block->address);
-    leave_device(block->device_index, previous, CNNRT_OK);
-}
-
-/* Not on the default stream, which would wait for the caller's work and break a capture on another thread. */
-cnnrt_status device_upload(void *to, const void *from, size_t bytes)
-{
-    CUDA_TRY(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, cudaStreamPerThread));
-    CUDA_TRY(cudaStreamSynchronize(cudaStreamPerThread));
-    return CNNRT_OK;
-}
-
-/* The thread is either the library's own, or on this device already. */
-static cnnrt_status upload_weights(int device_index, void *to, const void *from, size_t bytes)
-{
-    CUDA_TRY(cudaSetDevice(device_index));
-    return device_upload(to, from, bytes);
-}
-
-weight_store cuda_weight_store(int device_index)
-{
-    return (weight_store){device_index, device_allocate, device_release, upload_weights};
-}
-
 /* The arena and the copies of the inputs and outputs are one allocation. */
 static cnnrt_status allocate_tensors(cuda_executor *cuda)
 {
