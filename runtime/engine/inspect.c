@@ -18,7 +18,7 @@ step_report engine_step_report(const cnnrt_engine *engine, size_t index)
     step_report report = {.name = s->name,
                           .kernel = s->choice.kernel->name,
                           .config = s->choice.config.label,
-                          .wave = s->wave,
+                          .stage = s->stage,
                           .flops = problem_flops(&s->problem),
                           .bytes = problem_bytes(&s->problem),
                           .cost = s->choice.config.cost,

@@ -67,8 +67,11 @@ cnnrt_status fuse_with_output_copy(builder *b, draft *d, int port_index);
 /* lower.c: from nodes to drafts. */
 cnnrt_status lower_graph(builder *b);
 
-/* schedule.c: from drafts to the plan's steps, in waves. */
+/* schedule.c: from drafts to the plan's steps, in stages. */
 cnnrt_status schedule_steps(builder *b);
+
+/* waves.c: from stages to waves. */
+void form_waves(plan *p);
 
 /* share.c: configures the steps of each wave to run side by side. */
 cnnrt_status share_waves(plan *p, region *scratch);

@@ -49,10 +49,10 @@ cnnrt_status draft_add(builder *b, const draft *d, int port_index, view *written
     if (!b->options->keep_steps_apart) TRY(fuse_with_earlier_drafts(b, &added));
 
     added.output.writer = b->draft_count;
-    added.output.ready_wave = 1;
+    added.output.ready_stage = 1;
     for (int i = 0; i < MAX_OPERANDS; i++)
-        if (added.inputs[i].ready_wave >= added.output.ready_wave)
-            added.output.ready_wave = added.inputs[i].ready_wave + 1;
+        if (added.inputs[i].ready_stage >= added.output.ready_stage)
+            added.output.ready_stage = added.inputs[i].ready_stage + 1;
     draft *drafts = region_grow(&b->scratch, b->drafts, b->draft_count, &b->draft_capacity, sizeof *drafts);
     if (!drafts) return out_of_memory();
     b->drafts = drafts;

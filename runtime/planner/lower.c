@@ -192,7 +192,7 @@ static cnnrt_status lower_reshape(builder *b, const node *n)
         TRY(new_arena_view(b, fits ? &pixels.tensor : &result, &home->view));
     view_reshape(&home->view, from.tensor.rank, from.tensor.dims, &to);
     TRY(copy_into(b, n->name, &from, &to, &to));
-    home->view.ready_wave = to.ready_wave;
+    home->view.ready_stage = to.ready_stage;
     return CNNRT_OK;
 }
 
@@ -209,7 +209,7 @@ static cnnrt_status lower_concat(builder *b, const node *n)
         const view slice = view_range(&whole, n->axis, start, part.tensor.dims[n->axis]);
         if (home->concat != n->output || home->first_channel != start)
             TRY(copy_into(b, n->name, &part, &slice, &part));
-        if (part.ready_wave > whole.ready_wave) whole.ready_wave = part.ready_wave;
+        if (part.ready_stage > whole.ready_stage) whole.ready_stage = part.ready_stage;
         start += slice.tensor.dims[n->axis];
     }
     b->homes[n->output].view = whole;

@@ -6,7 +6,7 @@
 #include "kernels/kernel.h"
 #include "runtime/graph/graph.h"
 
-enum { BUFFER_ALIGNMENT = 256, NO_BUFFER = -1, MAX_WAVE_STEPS = 6 };
+enum { BUFFER_ALIGNMENT = 256, NO_BUFFER = -1, NO_STEP = -1, MAX_STAGE_STEPS = 6, MAX_WAVE_STEPS = 16 };
 
 typedef enum buffer_kind { BUFFER_ARENA, BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_CONSTANT } buffer_kind;
 
@@ -38,7 +38,9 @@ typedef struct step {
     problem problem;
     kernel_choice choice;
     place inputs[MAX_OPERANDS], output, workspace;
-    int wave; /* A step may run beside the others of its wave, once the waves before have finished. */
+    int stage;   /* Steps of one stage do not depend on each other. */
+    int wave;    /* One or more stages, which start when the waves before have finished. */
+    int follows; /* The one step of its wave that it waits for, or NO_STEP. It may run beside the rest. */
 } step;
 
 /* Points into its graph, which must outlive it. */
@@ -46,11 +48,26 @@ typedef struct plan {
     region memory;
     device_desc device;
     precision precision;
-    step *steps; /* In the order of their waves. */
+    step *steps; /* In the order of their stages. */
     buffer *buffers;
     int step_count, buffer_count, buffer_capacity;
     int64_t arena_bytes;
 } plan;
+
+/* The index after the last step of the stage, or of the wave, that starts at first. */
+static inline int stage_end(const plan *p, int first)
+{
+    int end = first + 1;
+    while (end < p->step_count && p->steps[end].stage == p->steps[first].stage) end++;
+    return end;
+}
+
+static inline int wave_end(const plan *p, int first)
+{
+    int end = first + 1;
+    while (end < p->step_count && p->steps[end].wave == p->steps[first].wave) end++;
+    return end;
+}
 
 typedef struct plan_options {
     precision precision;

@@ -1,19 +1,19 @@
-/* Puts each step in the first wave in which its operands are ready. */
+/* Puts each step in the first stage in which its operands are ready. */
 #include "runtime/planner/builder.h"
 
 #include <stdlib.h>
 
-/* Within a wave the slowest step starts first. */
-static int by_wave(const void *left, const void *right)
+/* Within a stage the slowest step starts first. */
+static int by_stage(const void *left, const void *right)
 {
     const draft *a = *(const draft *const *)left, *b = *(const draft *const *)right;
     const double a_us = a->choice.config.cost.time_us, b_us = b->choice.config.cost.time_us;
-    if (a->output.ready_wave != b->output.ready_wave) return a->output.ready_wave - b->output.ready_wave;
+    if (a->output.ready_stage != b->output.ready_stage) return a->output.ready_stage - b->output.ready_stage;
     if (a_us != b_us) return a_us > b_us ? -1 : 1;
     return a < b ? -1 : a > b;
 }
 
-static step step_of(const builder *b, const draft *d, int wave)
+static step step_of(const builder *b, const draft *d, int stage)
 {
     static const place nowhere = {NO_BUFFER, 0};
     step s = {.name = d->name,
@@ -21,7 +21,7 @@ static step step_of(const builder *b, const draft *d, int wave)
               .choice = d->choice,
               .output = d->output.place,
               .workspace = nowhere,
-              .wave = wave};
+              .stage = stage};
     for (int i = 0; i < MAX_OPERANDS; i++)
         s.inputs[i] = d->inputs[i].tensor.rank ? d->inputs[i].place : nowhere;
     return s;
@@ -45,19 +45,19 @@ cnnrt_status schedule_steps(builder *b)
     int count = 0;
     for (int i = 0; i < b->draft_count; i++)
         if (!b->drafts[i].absorbed) order[count++] = &b->drafts[i];
-    qsort(order, (size_t)count, sizeof(draft *), by_wave);
+    qsort(order, (size_t)count, sizeof(draft *), by_stage);
 
-    /* Every step waits for the whole wave before it, so wide waves are cut. The CPU runs one step at a time.
-     */
-    const int widest = p->device.backend == BACKEND_CUDA ? MAX_WAVE_STEPS : 1;
-    for (int i = 0, wave = -1, width = 0; i < count; i++) {
-        if (i == 0 || width == widest || order[i]->output.ready_wave != order[i - 1]->output.ready_wave) {
-            wave++;
+    /* Steps side by side share the GPU, so wide stages are cut. The CPU runs one step at a time. */
+    const int widest = p->device.backend == BACKEND_CUDA ? MAX_STAGE_STEPS : 1;
+    for (int i = 0, stage = -1, width = 0; i < count; i++) {
+        if (i == 0 || width == widest || order[i]->output.ready_stage != order[i - 1]->output.ready_stage) {
+            stage++;
             width = 0;
         }
         width++;
-        p->steps[p->step_count++] = step_of(b, order[i], wave);
+        p->steps[p->step_count++] = step_of(b, order[i], stage);
     }
+    form_waves(p);
     TRY(share_waves(p, &b->scratch));
     return add_workspaces(p);
 }

@@ -49,9 +49,9 @@ cnnrt_status share_waves(plan *p, region *scratch)
     offers *offered = NULL;
     for (int first = 0, count = 0; first < p->step_count; first += count) {
         step *steps = p->steps + first;
-        for (count = 1; first + count < p->step_count && steps[count].wave == steps->wave;) count++;
+        for (count = 1; first + count < p->step_count && steps[count].stage == steps->stage;) count++;
         if (count == 1) continue;
-        if (!offered) offered = region_alloc(scratch, MAX_WAVE_STEPS, sizeof *offered);
+        if (!offered) offered = region_alloc(scratch, MAX_STAGE_STEPS, sizeof *offered);
         if (!offered) return out_of_memory();
         for (int i = 0; i < count; i++)
             offered[i].count =

@@ -9,8 +9,8 @@ enum { NO_DRAFT = -1 };
 typedef struct view {
     tensor tensor; /* Rank 0: no view. A scalar is one element of rank 1. */
     place place;
-    int ready_wave; /* The first wave that may read it. */
-    int writer;     /* The draft whose whole output this is, with no other reader. Otherwise NO_DRAFT. */
+    int ready_stage; /* The first stage that may read it. */
+    int writer;      /* The draft whose whole output this is, with no other reader. Otherwise NO_DRAFT. */
 } view;
 
 /* Fails where the elements do not lie so that strides can give them these dims. */

@@ -63,7 +63,7 @@ static void print_plan(const network *net)
     report_print_step_heading(kernel_width);
     for (size_t i = 0; i < count; i++) {
         const step_report step = engine_step_report(net->engines[0], i);
-        printf("%4zu %5d", i, step.wave);
+        printf("%4zu %5d", i, step.stage);
         if (on_gpu) print_reason(&step, name_width);
         report_print_step(&step, kernel_width);
     }

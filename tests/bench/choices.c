@@ -80,7 +80,7 @@ static void launch(const bench *b, int index, const candidate *instead, bool ove
     args.stream = b->cuda->stream;
     args.workspace = b->workspace;
     args.overlap = overlap && e->plan->device.architecture >= 90;
-    args.backwards = e->plan->steps[index].wave % 2;
+    args.backwards = e->plan->steps[index].stage % 2;
     if (!instead) {
         require(executor_launch(e, index, &args));
         return;

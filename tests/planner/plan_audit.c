@@ -61,6 +61,20 @@ static const char *audit_step(const graph *g, const plan *p, const step *s)
     return fault ? fault : audit_problem(p, s);
 }
 
+static const char *audit_order(const plan *p, int index)
+{
+    const step *s = &p->steps[index];
+    const int widest = p->device.backend == BACKEND_CUDA ? MAX_STAGE_STEPS : 1;
+    if (index && (s->stage < s[-1].stage || s->wave < s[-1].wave)) return "the steps are out of order";
+    if (index && s->stage == s[-1].stage && s->wave != s[-1].wave) return "its stage lies in two waves";
+    if (index >= widest && s->stage == s[-widest].stage) return "its stage is too wide";
+    if (index >= MAX_WAVE_STEPS && s->wave == s[-MAX_WAVE_STEPS].wave) return "its wave is too large";
+    if (s->follows == NO_STEP) return NULL;
+    const step *followed = &p->steps[s->follows];
+    return followed->wave == s->wave && followed->stage < s->stage ? NULL
+                                                                   : "it follows no earlier step of its wave";
+}
+
 /* Whether one step reads the old buffer as its residual for the last time, and first writes the new one. */
 static bool is_handed_over(const plan *p, int old, int fresh)
 {
@@ -75,10 +89,7 @@ const char *audit_plan(const graph *g, const plan *p)
 {
     for (const step *s = p->steps; s != p->steps + p->step_count; s++) {
         const char *fault = audit_step(g, p, s);
-        const int index = (int)(s - p->steps),
-                  widest = p->device.backend == BACKEND_CUDA ? MAX_WAVE_STEPS : 1;
-        if (index && s->wave < s[-1].wave) fault = "the waves are out of order";
-        if (index >= widest && s->wave == s[-widest].wave) fault = "its wave is too wide";
+        if (!fault) fault = audit_order(p, (int)(s - p->steps));
         if (fault) return at_step(p, s, fault);
     }
     for (int i = 0; i < p->buffer_count; i++) {
@@ -116,7 +127,14 @@ static char *address_of(const simulation *m, place at)
     return (char *)base + at.offset_bytes;
 }
 
-/* Whether the wave writes any of these elements. If claim is set, they become the step's. */
+static bool waits_for(const plan *p, const step *s, const step *other)
+{
+    while (s->follows != NO_STEP && &p->steps[s->follows] != other) s = &p->steps[s->follows];
+    return s->follows != NO_STEP;
+}
+
+/* Whether the wave writes any of these elements, in a step that s does not wait for. If claim is set, they
+ * become the step's, and any writer in the wave counts. */
 static bool meets_wave(const simulation *m, const step *s, place at, const tensor *t, bool claim)
 {
     if (!in_arena(m->plan, at)) return false;
@@ -126,7 +144,7 @@ static bool meets_wave(const simulation *m, const step *s, place at, const tenso
     bool met = false;
     do {
         for (const step **w = writers + offset * halves; w != writers + (offset + 1) * halves; w++) {
-            met |= *w && (*w)->wave == s->wave;
+            met |= *w && (*w)->wave == s->wave && (claim || !waits_for(m->plan, s, *w));
             if (claim) *w = s;
         }
     } while (reference_next(t, index, &offset));
@@ -162,6 +180,17 @@ static void run_step(const simulation *m, const step *s)
     if (workspace) memset(workspace, POISON, s->choice.config.workspace_bytes);
 }
 
+/* The steps before end that follow this one, each with its whole branch before the next. */
+static void run_followers(const simulation *m, int followed, int first, int end, bool backwards)
+{
+    for (int i = first; i < end; i++) {
+        const int index = backwards ? first + end - 1 - i : i;
+        if (m->plan->steps[index].follows != followed) continue;
+        run_step(m, &m->plan->steps[index]);
+        run_followers(m, index, first, end, backwards);
+    }
+}
+
 const char *simulate_and_judge(const plan *p, bool waves_backwards, const expectation *e)
 {
     const simulation m = {p, e, allocate_or_exit(p->arena_bytes, 1),
@@ -169,11 +198,10 @@ const char *simulate_and_judge(const plan *p, bool waves_backwards, const expect
     memset(m.arena, POISON, (size_t)p->arena_bytes);
     expectation_poison(e);
     const char *fault = NULL;
-    for (const step *first = p->steps, *end = first; !fault && first != p->steps + p->step_count;
-         first = end) {
-        while (end != p->steps + p->step_count && end->wave == first->wave) end++;
-        fault = find_race(&m, first, end);
-        for (int i = 0; i < end - first; i++) run_step(&m, waves_backwards ? end - 1 - i : first + i);
+    for (int first = 0, end; !fault && first < p->step_count; first = end) {
+        end = wave_end(p, first);
+        fault = find_race(&m, p->steps + first, p->steps + end);
+        run_followers(&m, NO_STEP, first, end, waves_backwards);
     }
     free(m.arena);
     free(m.writers);
@@ -191,7 +219,8 @@ bool plans_are_equal(const plan *a, const plan *b)
     bool equal = a->step_count == b->step_count && a->arena_bytes == b->arena_bytes;
     for (int i = 0; equal && i < a->step_count; i++) {
         const step *x = &a->steps[i], *y = &b->steps[i];
-        equal = x->wave == y->wave && x->name == y->name && x->choice.kernel == y->choice.kernel &&
+        equal = x->wave == y->wave && x->follows == y->follows && x->name == y->name &&
+                x->choice.kernel == y->choice.kernel &&
                 !memcmp(x->choice.config.choice, y->choice.config.choice, sizeof x->choice.config.choice) &&
                 same_place(a, x->output, b, y->output) && same_place(a, x->workspace, b, y->workspace);
         for (int j = 0; j < MAX_OPERANDS; j++) equal &= same_place(a, x->inputs[j], b, y->inputs[j]);

@@ -125,7 +125,21 @@ static void test_inception_modules_copy_nothing(void **state)
     (void)state;
     plan_in_fp16(add_inception(&block, add_inception(&block, inner_map(SHAPE(1, 192, 28, 28)), 64), 96));
     assert_of_plan(count_inner_copies() == 0 && planned.step_count == 2 + 5 + 5 + 1);
-    assert_of_plan(planned.steps[planned.step_count - 1].wave == 2 + 2 + 2);
+    assert_of_plan(planned.steps[planned.step_count - 1].stage == 2 + 2 + 2);
+}
+
+static void test_branches_wait_only_where_they_meet(void **state)
+{
+    (void)state;
+    plan_in_fp16(add_inception(&block, add_inception(&block, inner_map(SHAPE(1, 192, 28, 28)), 64), 96));
+    assert_of_plan(planned.steps[planned.step_count - 1].wave == 2 + 1 + 1);
+    int followers = 0;
+    for (const step *s = planned.steps; s != planned.steps + planned.step_count; s++) {
+        if (s->follows == NO_STEP) continue;
+        followers++;
+        assert_of_plan(planned.steps[s->follows].output.buffer == s->inputs[CONV_INPUT].buffer);
+    }
+    assert_of_plan(followers == 3 + 3);
 }
 
 static void test_a_dense_block_copies_nothing(void **state)
@@ -188,6 +202,7 @@ int main(void)
         plan_test(test_a_pool_joins_its_convolution),
         plan_test(test_bottlenecks_take_three_steps_each),
         plan_test(test_inception_modules_copy_nothing),
+        plan_test(test_branches_wait_only_where_they_meet),
         plan_test(test_a_dense_block_copies_nothing),
         plan_test(test_flatten_and_linear_are_one_step),
         plan_test(test_the_classifier_averages),

@@ -13,13 +13,14 @@ static const device_desc cpu = {
     .backend = BACKEND_CPU, .name = "CPU", .sm_count = 1, .clock_ghz = 3, .memory_gb_per_s = 20};
 
 typedef struct tally {
-    int plans, faults, operations[OP_COUNT], fusions[FUSION_COUNT], overwritten_residuals;
+    int plans, faults, operations[OP_COUNT], fusions[FUSION_COUNT], overwritten_residuals, followers;
 } tally;
 
 static void count_steps(const plan *p, tally *counts)
 {
     for (const step *s = p->steps; s != p->steps + p->step_count; s++) {
         counts->operations[s->problem.op]++;
+        counts->followers += s->follows != NO_STEP;
         if (s->problem.op != OP_CONV) continue;
         for (int bit = 0; bit < FUSION_COUNT; bit++)
             counts->fusions[bit] += s->problem.params.conv.fusions >> bit & 1;
@@ -72,7 +73,7 @@ static void try_graph(const graph_trial *t, tally *counts)
 /* A generator that stopped reaching something would otherwise pass unseen. */
 static bool reached_everything(const tally *counts)
 {
-    bool all = counts->overwritten_residuals > 0;
+    bool all = counts->overwritten_residuals > 0 && counts->followers > 0;
     for (int op = 0; op < OP_COUNT; op++) all &= counts->operations[op] > 0;
     for (int bit = 0; bit < FUSION_COUNT; bit++) all &= counts->fusions[bit] > 0;
     if (!all) puts("some operation or fusion never came up");

@@ -27,7 +27,7 @@ static void assert_shared_as(int count, const int *waves, const int *wide_us, co
     step steps[MOST_STEPS];
     plan p = {.steps = steps, .step_count = count};
     for (int i = 0; i < count; i++) {
-        steps[i] = (step){.problem = {.op = OP_POOL, .output.dims = {wide_us[i]}}, .wave = waves[i]};
+        steps[i] = (step){.problem = {.op = OP_POOL, .output.dims = {wide_us[i]}}, .stage = waves[i]};
         configure(&steps[i].problem, &p.device, configs);
         steps[i].choice = (kernel_choice){.kernel = &two_widths, .config = configs[WIDE]};
     }

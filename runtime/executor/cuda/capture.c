@@ -1,20 +1,27 @@
 /* Puts a plan's steps on a stream, or into a CUDA graph. */
 #include "runtime/executor/cuda/cuda_executor.h"
 
+#include "kernels/cuda/join.h"
+
 /* CUDA 13 gave these calls the edge data that CUDA 12 has under other names. */
 #if CUDART_VERSION < 13000
 #define cudaStreamGetCaptureInfo cudaStreamGetCaptureInfo_v3
 #define cudaStreamUpdateCaptureDependencies cudaStreamUpdateCaptureDependencies_v2
 #endif
 
+/* What precedes the first wave is the caller's, and need not be a kernel. */
+static bool starts_early(const plan *p, int index)
+{
+    return p->steps[index].wave > 0 && p->device.architecture >= 90;
+}
+
 static cnnrt_status launch_step(const executor *e, int index, void *const *ports, cudaStream_t stream)
 {
     launch_args args =
         executor_step_args(e, index, (const void *const *)ports, ports + e->graph->input_count);
     args.stream = stream;
-    /* What precedes the first wave is the caller's, and need not be a kernel. */
-    args.overlap = e->plan->steps[index].wave > 0 && e->plan->device.architecture >= 90;
-    args.backwards = e->plan->steps[index].wave % 2;
+    args.overlap = starts_early(e->plan, index);
+    args.backwards = e->plan->steps[index].stage % 2;
     return executor_launch(e, index, &args);
 }
 
@@ -44,30 +51,62 @@ static cnnrt_status set_frontier(cudaStream_t stream, frontier *to)
     return CNNRT_OK;
 }
 
+/* For a stream that was capturing a moment ago. */
+static cnnrt_status extend_frontier(cudaStream_t stream, const step *s, frontier *out)
+{
+    bool fits;
+    TRY(add_frontier(stream, out, &fits));
+    return fits ? CNNRT_OK : set_error(CNNRT_ERR_DEVICE, "node \"%s\" broke the capture", s->name);
+}
+
+static bool is_followed(const plan *p, int index, int end)
+{
+    for (int i = index + 1; i < end; i++)
+        if (p->steps[i].follows == index) return true;
+    return false;
+}
+
+static cnnrt_status join_frontier(cudaStream_t stream, const step *next, frontier *joined)
+{
+    const char *failure = launch_join(stream);
+    if (failure) return set_error(CNNRT_ERR_DEVICE, "joining branches failed: %s", failure);
+    joined->count = 0;
+    return extend_frontier(stream, next, joined);
+}
+
+static cnnrt_status capture_branches(const executor *e, int first, int end, frontier *before,
+                                     void *const *ports, cudaStream_t stream)
+{
+    const step *steps = e->plan->steps;
+    frontier after_step[MAX_WAVE_STEPS] = {0}, after_wave = {0};
+    if (before->count > 1 && starts_early(e->plan, first)) TRY(join_frontier(stream, &steps[first], before));
+    for (int i = first; i < end; i++) {
+        TRY(set_frontier(stream,
+                         steps[i].follows == NO_STEP ? before : &after_step[steps[i].follows - first]));
+        TRY(launch_step(e, i, ports, stream));
+        TRY(extend_frontier(stream, &steps[i],
+                            is_followed(e->plan, i, end) ? &after_step[i - first] : &after_wave));
+    }
+    return set_frontier(stream, &after_wave);
+}
+
 /* In a capture the steps of a wave become branches of the graph. Otherwise they follow each other. */
 static cnnrt_status enqueue_wave(const executor *e, int first, int end, void *const *ports,
                                  cudaStream_t stream)
 {
-    frontier before = {0}, after = {0};
+    frontier before = {0};
     bool branches = false;
-    if (end - first > 1 && e->plan->steps[first].wave > 0) TRY(add_frontier(stream, &before, &branches));
-    for (int i = first; i < end; i++) {
-        bool fits = true;
-        if (branches) TRY(set_frontier(stream, &before));
-        TRY(launch_step(e, i, ports, stream));
-        if (branches) TRY(add_frontier(stream, &after, &fits));
-        if (!fits)
-            return set_error(CNNRT_ERR_DEVICE, "node \"%s\" broke the capture", e->plan->steps[i].name);
-    }
-    return branches ? set_frontier(stream, &after) : CNNRT_OK;
+    if (end - first > 1 && first > 0) TRY(add_frontier(stream, &before, &branches));
+    if (branches) return capture_branches(e, first, end, &before, ports, stream);
+    for (int i = first; i < end; i++) TRY(launch_step(e, i, ports, stream));
+    return CNNRT_OK;
 }
 
 cnnrt_status cuda_enqueue_steps(const cuda_executor *e, void *const *ports, int step_count,
                                 cudaStream_t stream)
 {
-    const step *steps = e->base.plan->steps;
-    for (int first = 0, end = 0; first < step_count; first = end) {
-        while (end < step_count && steps[end].wave == steps[first].wave) end++;
+    for (int first = 0, end; first < step_count; first = end) {
+        end = (int)min_i64(wave_end(e->base.plan, first), step_count);
         TRY(enqueue_wave(&e->base, first, end, ports, stream));
     }
     return CNNRT_OK;

@@ -1,0 +1,51 @@
+/* Joins stages into waves, so that branches do not wait for each other until they meet. A stage joins the
+ * wave before it if each of its steps needs only one line of that wave's steps. */
+#include "runtime/planner/builder.h"
+
+static bool reads_output_of(const step *reader, const step *writer)
+{
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (reader->inputs[i].buffer == writer->output.buffer) return true;
+    return false;
+}
+
+/* The last of the steps from first to end that the reader needs, if it follows the others. Else NO_STEP. */
+static int step_to_follow(const plan *p, int first, int end, const step *reader)
+{
+    int last = NO_STEP, awaited = NO_STEP;
+    for (int i = end - 1; i >= first; i--) {
+        const bool needed = reads_output_of(reader, &p->steps[i]);
+        if (needed && last == NO_STEP) last = awaited = i;
+        if (i == awaited)
+            awaited = p->steps[i].follows;
+        else if (needed)
+            return NO_STEP;
+    }
+    return last;
+}
+
+/* The wave has the steps from first to middle, and the stage those from middle to end. */
+static bool join_wave(plan *p, int first, int middle, int end)
+{
+    /* After a lone step there is nothing to gain, and the arena can reuse more. What precedes the first wave
+     * is the caller's, so that wave has no branches. */
+    if (first == 0 || middle - first == 1 || end - first > MAX_WAVE_STEPS) return false;
+    for (int i = middle; i < end; i++) {
+        p->steps[i].follows = step_to_follow(p, first, middle, &p->steps[i]);
+        if (p->steps[i].follows == NO_STEP) return false;
+    }
+    return true;
+}
+
+void form_waves(plan *p)
+{
+    for (int first = 0, middle = 0, end, wave = -1; middle < p->step_count; middle = end) {
+        end = stage_end(p, middle);
+        if (!join_wave(p, first, middle, end)) {
+            wave++;
+            first = middle;
+            for (int i = middle; i < end; i++) p->steps[i].follows = NO_STEP;
+        }
+        for (int i = middle; i < end; i++) p->steps[i].wave = wave;
+    }
+}
