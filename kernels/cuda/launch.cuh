@@ -26,6 +26,15 @@ __device__ inline void wait_for_previous_kernel()
 #endif
 }
 
+/* Instead of those two, for a kernel that runs long enough to hide the next one's start. The next one's
+ * blocks are then placed once the kernel before has left, and do not pile up on the SMs that it happened to
+ * spare. */
+__device__ inline void wait_and_start_next_kernel()
+{
+    wait_for_previous_kernel();
+    start_next_kernel();
+}
+
 struct launch_shape {
     dim3 grid;
     int threads;

@@ -200,7 +200,6 @@ __global__ __maxnreg__(STEM_REGISTERS) void conv_stem_wgmma(const __grid_constan
     extern __shared__ __align__(1024) char memory[];
     const uint32_t shared = __cvta_generic_to_shared(memory), barrier = shared + a.layout.barrier_offset;
     const bool first_warp = __shfl_sync(~0u, threadIdx.x / 32, 0) == 0;
-    start_next_kernel();
     if (first_warp && elected()) {
         const int bytes = a.layout.barrier_offset - a.layout.weights_offset;
         barrier_init(barrier, 1);
@@ -212,7 +211,7 @@ __global__ __maxnreg__(STEM_REGISTERS) void conv_stem_wgmma(const __grid_constan
     const tile_corner tile(a);
     const int channel = blockIdx.y * STEM_CHANNELS + threadIdx.x / 4 * 2;
     const float2 bias = channel < a.output_channels ? float2{a.bias[channel], a.bias[channel + 1]} : float2{};
-    wait_for_previous_kernel();
+    wait_and_start_next_kernel();
     if (a.input_is_float)
         load_patch<T, float>(a, tile, shared + a.layout.patch_offset);
     else

@@ -46,7 +46,7 @@ __device__ void compute_tiles(const conv_args &a, const block_state &block, int 
         begin_products();
         if (index + gridDim.x < a.tile_count) bias = tile_bias(a, block, index + gridDim.x, warp);
         const bool has_channels = warp / 4 < tile_at(a, index).groups;
-        if (index == blockIdx.x) wait_for_previous_kernel(); /* The waits below have a limit. */
+        if (index == blockIdx.x) wait_and_start_next_kernel(); /* The waits below have a limit. */
         products.sum_tile(block, has_channels, sums);
         if (a.layout.inbox_over_stages) wait_for_free_inboxes(a, block);
 
@@ -87,7 +87,6 @@ __global__ __maxnreg__(WGMMA_REGISTERS(N, FULL_FP32)) void conv_wgmma(const __gr
                                                                       const __grid_constant__ conv_args a)
 {
     extern __shared__ __align__(1024) char shared[];
-    start_next_kernel();
     /* Through a shuffle, the compiler knows that the warp's threads agree. */
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), copier = warp - a.tiling.groups * 4;
     const int part = blockIdx.z;

@@ -19,7 +19,7 @@ __device__ inline void load_weights(const conv_args &a, const block_state &block
         for (int step = block.first_load * l.steps_per_load; step < block.end_load * l.steps_per_load;
              step++) {
             if (stages.lapped && stages.full == stages.first_barrier)
-                wait_for_previous_kernel(); /* The next wait has a limit. */
+                wait_and_start_next_kernel(); /* The next wait has a limit. */
             stages.wait_until_empty();
             barrier_expect(stages.full, t.groups * l.group_weight_bytes);
 #pragma unroll 1
@@ -50,7 +50,7 @@ __device__ inline void load_pixels(const conv_maps &maps, const conv_args &a, co
         int tap_column = a.filter_width.take(tap_row);
         corner.channel = channel_block * STEP_CHANNELS;
         const int main_end = min(block.end_load, a.layout.main_loads);
-        if (index == blockIdx.x) wait_for_previous_kernel();
+        if (index == blockIdx.x) wait_and_start_next_kernel();
         /* A loop for each kind of load: a small tile multiplies faster than one general loop can issue. */
         const auto load_until = [&](int end, auto issue) {
 #pragma unroll 1
@@ -123,7 +123,7 @@ __device__ inline void move_outputs(const conv_maps &maps, const conv_args &a, c
         const panels residual = panels_of<T>(a, block, next_offer);
         const int count = a.has_residual ? residual.count : 0;
         barrier_expect(offered.full, count * residual.bytes);
-        if (next_offer == blockIdx.x) wait_for_previous_kernel();
+        if (next_offer == blockIdx.x) wait_and_start_next_kernel();
 #pragma unroll 1
         for (int i = 0; i < count; i++)
             load_box(offered.buffer + i * residual.bytes, maps.residual, residual.at(i), offered.full);

@@ -39,7 +39,7 @@ __device__ void load_weights(const fused_job &job, ring stages)
 #pragma unroll 1
         for (int load = 0; load < loads; load++, weights += WEIGHT_STAGE_BYTES) {
             if (stages.lapped && stages.full == stages.first_barrier)
-                wait_for_previous_kernel(); /* The next wait has a limit. */
+                wait_and_start_next_kernel(); /* The next wait has a limit. */
             stages.wait_until_empty();
             barrier_expect(stages.full, WEIGHT_STAGE_BYTES);
             load_bytes(stages.buffer, weights, WEIGHT_STAGE_BYTES, stages.full);
@@ -169,7 +169,7 @@ template <class T, int ROWS> struct patch_rows {
                 const int columns[] = {job.columns.input_pixel(t.column_patch, 2 * pair + 1 - pass),
                                        job.columns.input_pixel(t.column_patch, 2 * pair + 2 - pass),
                                        job.columns.input_pixel(t.column_patch, PATCH_OUTPUTS + lane / 4 % 2)};
-                if (copied_pass < 0) wait_for_previous_kernel();
+                if (copied_pass < 0) wait_and_start_next_kernel();
 #pragma unroll 1
                 for (int block = 0; block < job.input_blocks; block++) {
                     copied.wait_until_empty();
@@ -258,7 +258,6 @@ template <class T, int ROWS>
 __global__ void __launch_bounds__(FUSED_THREADS, 1) winograd_fused16(const __grid_constant__ fused_job job)
 {
     extern __shared__ __align__(1024) char shared[];
-    start_next_kernel();
     /* Through a shuffle, the compiler knows that the warp's threads agree. */
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
     const uint32_t base = uint32_t(__cvta_generic_to_shared(shared));
@@ -274,7 +273,7 @@ __global__ void __launch_bounds__(FUSED_THREADS, 1) winograd_fused16(const __gri
             load_weights(job, weights);
     } else {
         take_registers_to<224>();
-        wait_for_previous_kernel();
+        wait_and_start_next_kernel();
         tile_sums<T, ROWS>{job, warp / 4, pixels, weights}.run();
     }
 }

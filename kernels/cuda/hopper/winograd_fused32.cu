@@ -98,13 +98,12 @@ __global__ void __launch_bounds__(FUSED_THREADS, 1) winograd_fused32(const __gri
 {
     extern __shared__ __align__(1024) char shared[];
     using memory = fused_memory<CHANNELS>;
-    start_next_kernel();
     /* Through a shuffle, the compiler knows that the warp's threads agree. */
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
     const uint32_t base = uint32_t(__cvta_generic_to_shared(shared));
     /* A step is full after each transforming warp's pixels and the weights. */
     init_ring_barriers(base + memory::BARRIERS, memory::STAGES, PIXEL_WARPS + 1, PRODUCT_WARPS);
-    wait_for_previous_kernel();
+    wait_and_start_next_kernel();
     if (warp >= PRODUCT_WARPS) {
         if constexpr (memory::GROUPS == 2) give_up_registers_to<40>();
         fused_input<PARTS, CHANNELS>{job, base, warp - PRODUCT_WARPS}.run();

@@ -99,9 +99,8 @@ template <class T>
 __global__ void __launch_bounds__(TRANSFORM_WARPS * 32, 4)
     winograd_input(const __grid_constant__ staged_job job)
 {
-    start_next_kernel();
     const warp_tile t(job, job.scale_blocks);
-    wait_for_previous_kernel();
+    wait_and_start_next_kernel();
     if (t.index >= job.tiles) return;
     float values[POSITIONS][2], largest = 0;
     load_tile<T>(job, t, values);
@@ -216,14 +215,13 @@ __global__ void __launch_bounds__((MAX_PRODUCT_GROUPS + 1) * 128, 1)
     winograd_product(const __grid_constant__ staged_job job)
 {
     extern __shared__ __align__(1024) char shared[];
-    start_next_kernel();
     /* Through a shuffle, the compiler knows that the warp's threads agree. */
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), readers = 4 * job.tiling.groups;
     const uint32_t base = uint32_t(__cvta_generic_to_shared(shared));
     const ring stages = {base, base + job.tiling.stages * job.stage_bytes, uint32_t(job.stage_bytes),
                          job.tiling.stages};
     init_ring_barriers(stages.first_barrier, stages.stages, 1, readers);
-    wait_for_previous_kernel();
+    wait_and_start_next_kernel();
     if (warp >= readers) {
         give_up_registers_to<32>();
         if (threadIdx.x == 32 * readers) load_stages(job, stages);
@@ -269,9 +267,8 @@ template <class T>
 __global__ void __launch_bounds__(TRANSFORM_WARPS * 32, 4)
     winograd_output(const __grid_constant__ staged_job job)
 {
-    start_next_kernel();
     const warp_tile t(job, job.output_blocks);
-    wait_for_previous_kernel();
+    wait_and_start_next_kernel();
     if (t.index >= job.tiles || t.channel >= job.output_channels) return;
     float values[POSITIONS][2], inverse[2];
     const float *from = job.products + t.index * job.product_pitch + t.channel;
