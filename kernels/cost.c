@@ -1,6 +1,7 @@
 #include "kernels/cost.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Measured on an H100 80GB HBM3. Other cards scale by their SMs and clocks. */
 static const double HANDOVER_US = 0.6;        /* From one kernel's last store to the next one's first load. */
@@ -38,14 +39,33 @@ int cost_blocks_per_sm(const device_desc *device, int threads, int registers, in
                         min_i64(by_shared, 16));
 }
 
-static double fourth_power(double x)
+double cost_soft_maximum(const double *values, size_t count, int squarings)
 {
-    return x * x * x * x;
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        double power = values[i];
+        for (int j = 0; j < squarings; j++) power *= power;
+        sum += power;
+    }
+    for (int j = 0; j < squarings; j++) sum = sqrt(sum);
+    return sum;
+}
+
+kernel_cost cost_from_clocks(const device_desc *device, kernel_cost cost)
+{
+    const double us_per_clock = 1e-3 / device->clock_ghz;
+    cost.time_us *= us_per_clock;
+    for (int i = 0; i < LIMIT_COUNT; i++) {
+        cost.limit_us[i] *= us_per_clock;
+        if (cost.limit_us[i] > cost.limit_us[cost.binding]) cost.binding = (cost_limit)i;
+    }
+    return cost;
 }
 
 kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand)
 {
-    kernel_cost cost = {.time_us = INFINITY};
+    kernel_cost cost = {.time_us = INFINITY,
+                        .grid = {demand->blocks, demand->threads, demand->registers, demand->shared_bytes}};
     cost.blocks_per_sm = cost_blocks_per_sm(device, demand->threads, demand->registers, demand->shared_bytes);
     if (cost.blocks_per_sm == 0) return cost;
     cost.waves = (double)demand->blocks / (device->sm_count * cost.blocks_per_sm);
@@ -66,14 +86,15 @@ kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand
     cost.limit_us[LIMIT_SHARED] = blocks * shared * us_per_clock;
     cost.limit_us[LIMIT_ISSUE] = blocks * issue * us_per_clock;
     cost.limit_us[LIMIT_LATENCY] = ceil(cost.waves) * demand->stall_clocks * us_per_clock;
-
-    /* Limits that lie close together get in each other's way, which a soft maximum expresses. */
-    double sum = fourth_power(ceil(cost.waves) * block_alone * us_per_clock);
-    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
         if (cost.limit_us[limit] > cost.limit_us[cost.binding]) cost.binding = (cost_limit)limit;
-        if (limit != LIMIT_LATENCY) sum += fourth_power(cost.limit_us[limit]);
-    }
-    cost.time_us = (demand->counts_its_ends ? HANDOVER_US : LAUNCH_US) + sqrt(sqrt(sum));
+
+    /* A block's waits add to its own work, and not to that of its SM. */
+    double times_us[LIMIT_COUNT];
+    memcpy(times_us, cost.limit_us, sizeof times_us);
+    times_us[LIMIT_LATENCY] = ceil(cost.waves) * block_alone * us_per_clock;
+    cost.time_us =
+        (demand->counts_its_ends ? HANDOVER_US : LAUNCH_US) + cost_soft_maximum(times_us, LIMIT_COUNT, 2);
     return cost;
 }
 

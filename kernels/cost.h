@@ -43,12 +43,20 @@ typedef enum cost_limit {
     LIMIT_COUNT
 } cost_limit;
 
+/* The room that a launch's blocks take, which decides how it fits beside other launches. */
+typedef struct grid_footprint {
+    int64_t blocks; /* 0 if it is not known. */
+    int threads, registers, shared_bytes;
+} grid_footprint;
+
 typedef struct kernel_cost {
     double time_us;
     double limit_us[LIMIT_COUNT]; /* The time if this resource were the only one. */
     cost_limit binding;
     int blocks_per_sm; /* 0: a block does not fit. */
     double waves;
+    grid_footprint grid;
+    double early_bytes; /* Weights that its blocks wait for, unless they start early enough. */
 } kernel_cost;
 
 /* Of one SM. */
@@ -56,6 +64,12 @@ double cost_multiply_adds_per_clock(const device_desc *device, math_unit unit);
 
 /* How many such blocks an SM holds at once, by threads, registers and shared memory. */
 int cost_blocks_per_sm(const device_desc *device, int threads, int registers, int shared_bytes);
+
+/* Limits that lie close together get in each other's way. Each squaring brings this nearer the maximum. */
+double cost_soft_maximum(const double *values, size_t count, int squarings);
+
+/* For a cost whose times are still in clocks. It also finds the limit that binds. */
+kernel_cost cost_from_clocks(const device_desc *device, kernel_cost cost);
 
 kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand);
 

@@ -16,6 +16,7 @@ typedef struct draft {
     op_params params;
     view inputs[MAX_OPERANDS], output;
     kernel_choice choice;
+    shortlist others;
     bool absorbed;
 } draft;
 
@@ -73,8 +74,8 @@ cnnrt_status schedule_steps(builder *b);
 /* waves.c: from stages to waves. */
 void form_waves(plan *p);
 
-/* share.c: configures the steps of each wave to run side by side. */
-cnnrt_status share_waves(plan *p, region *scratch);
+/* refine.c: chooses again for each step, from its shortlist, now that its neighbours are known. */
+void refine_choices(plan *p, const shortlist *shortlists);
 
 /* arena.c: the life and offset of each buffer. */
 cnnrt_status arena_lay_out(plan *p, region *scratch);

@@ -1,6 +1,7 @@
 #include "runtime/planner/choose.h"
 
 #include "runtime/base/error.h"
+#include "runtime/planner/stage_time.h"
 
 #include <math.h>
 #include <string.h>
@@ -25,9 +26,10 @@ static cnnrt_status unknown_family(const char *name, size_t length)
     return CNNRT_ERR_ARGUMENT;
 }
 
-cnnrt_status chooser_init(chooser *c, const device_desc *device, const char *families)
+cnnrt_status chooser_init(chooser *c, const device_desc *device, const char *families, region *memory)
 {
     c->device = device;
+    c->memory = memory;
     for (const char *name = families; name && *name;) {
         const size_t length = strcspn(name, ",");
         if (!family_bit(name, length)) return unknown_family(name, length);
@@ -42,16 +44,51 @@ double choice_score(const kernel_choice *choice)
     return choice->kernel ? choice->config.cost.time_us + (choice->unwanted ? UNWANTED_US : 0) : INFINITY;
 }
 
+static void enter_ranking(ranking *r, int room, const kernel_choice *choice, double rank)
+{
+    if (r->count == room && rank >= r->ranks[r->highest]) return;
+    const int slot = r->count < room ? r->count++ : r->highest;
+    r->choices[slot] = *choice;
+    r->ranks[slot] = rank;
+    r->highest = 0;
+    for (int i = 1; i < r->count; i++)
+        if (r->ranks[i] > r->ranks[r->highest]) r->highest = i;
+}
+
+static void consider_for_shortlist(chooser *c, const kernel_choice *choice)
+{
+    const double score = choice_score(choice);
+    enter_ranking(&c->quick, QUICK_CHOICES, choice, score);
+    enter_ranking(&c->frugal, FRUGAL_CHOICES, choice,
+                  score + 2 * whole_gpu_us(c->device, &choice->config.cost));
+}
+
+static shortlist take_shortlist(chooser *c)
+{
+    const int quick = c->quick.count, frugal = quick < QUICK_CHOICES ? 0 : c->frugal.count;
+    c->quick.count = c->frugal.count = 0;
+    if (quick < 2) return (shortlist){0};
+    kernel_choice *choices = region_alloc(c->memory, (size_t)quick + (size_t)frugal, sizeof *choices);
+    c->ran_out_of_memory |= !choices;
+    if (!choices) return (shortlist){0};
+    memcpy(choices, c->quick.choices, (size_t)quick * sizeof *choices);
+    memcpy(choices + quick, c->frugal.choices, (size_t)frugal * sizeof *choices);
+    return (shortlist){choices, quick, quick + frugal};
+}
+
 static kernel_choice cheapest_config(chooser *c, const kernel_def *kernel, const problem *p)
 {
     const int count = kernel_configure(kernel, p, c->device, c->configs);
     if (count == 0) return (kernel_choice){0};
-    const kernel_config *best = &c->configs[0];
-    for (int i = 1; i < count; i++)
-        if (c->configs[i].cost.time_us < best->cost.time_us) best = &c->configs[i];
     const bool unwanted = c->preferred_families && p->op == OP_CONV &&
                           !(c->preferred_families & family_bit(kernel->family, strlen(kernel->family)));
-    return (kernel_choice){.kernel = kernel, .config = *best, .unwanted = unwanted};
+    kernel_choice best = {0};
+    for (int i = 0; i < count; i++) {
+        const kernel_choice candidate = {.kernel = kernel, .config = c->configs[i], .unwanted = unwanted};
+        if (i == 0 || candidate.config.cost.time_us < best.config.cost.time_us) best = candidate;
+        if (c->device->backend == BACKEND_CUDA) consider_for_shortlist(c, &candidate);
+    }
+    return best;
 }
 
 static kernel_choice cheapest_kernel(chooser *c, const problem *p)
@@ -71,14 +108,22 @@ static kernel_choice cheapest_kernel(chooser *c, const problem *p)
     return best;
 }
 
-kernel_choice choose_kernel(chooser *c, const problem *p)
+static const struct remembered_choice *recall(chooser *c, const problem *p)
 {
     /* Equal problems whose padding differs are only chosen for twice. */
     for (int i = 0; i < c->remembered_count && i < REMEMBERED_CHOICES; i++)
         if (memcmp((const char *)&c->remembered[i].problem, (const char *)p, sizeof *p) == 0)
-            return c->remembered[i].choice;
-    const int slot = c->remembered_count++ % REMEMBERED_CHOICES;
-    memcpy(&c->remembered[slot].problem, p, sizeof *p);
-    c->remembered[slot].choice = cheapest_kernel(c, p);
-    return c->remembered[slot].choice;
+            return &c->remembered[i];
+    struct remembered_choice *fresh = &c->remembered[c->remembered_count++ % REMEMBERED_CHOICES];
+    memcpy(&fresh->problem, p, sizeof *p);
+    fresh->choice = cheapest_kernel(c, p);
+    fresh->others = take_shortlist(c);
+    return fresh;
+}
+
+kernel_choice choose_kernel(chooser *c, const problem *p, shortlist *others)
+{
+    const struct remembered_choice *known = recall(c, p);
+    *others = known->others;
+    return known->choice;
 }

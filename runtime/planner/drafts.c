@@ -27,7 +27,7 @@ problem draft_problem(const builder *b, const draft *d)
 double draft_choose(builder *b, draft *d)
 {
     const problem p = draft_problem(b, d);
-    d->choice = choose_kernel(b->chooser, &p);
+    d->choice = choose_kernel(b->chooser, &p, &d->others);
     return choice_score(&d->choice);
 }
 

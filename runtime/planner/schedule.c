@@ -41,7 +41,8 @@ cnnrt_status schedule_steps(builder *b)
     plan *p = b->plan;
     const draft **order = region_alloc(&b->scratch, (size_t)b->draft_count, sizeof(draft *));
     p->steps = region_alloc(&p->memory, (size_t)b->draft_count, sizeof *p->steps);
-    if (!order || !p->steps) return out_of_memory();
+    shortlist *shortlists = region_alloc(&b->scratch, (size_t)b->draft_count, sizeof *shortlists);
+    if (!order || !shortlists || !p->steps) return out_of_memory();
     int count = 0;
     for (int i = 0; i < b->draft_count; i++)
         if (!b->drafts[i].absorbed) order[count++] = &b->drafts[i];
@@ -55,9 +56,10 @@ cnnrt_status schedule_steps(builder *b)
             width = 0;
         }
         width++;
+        shortlists[i] = order[i]->others;
         p->steps[p->step_count++] = step_of(b, order[i], stage);
     }
     form_waves(p);
-    TRY(share_waves(p, &b->scratch));
+    refine_choices(p, shortlists);
     return add_workspaces(p);
 }

@@ -1,10 +1,12 @@
-/* How well the planner chooses: every distinct step of a network through every configuration of every kernel,
- * timed between its two neighbours, because steps overlap and compete for room on the SMs. The resource model
- * is fitted to these rows.
+/* How well the planner chooses: its plan against the best that a search by timing finds. Step by step, the
+ * search tries every configuration of every kernel, and keeps the one with which the whole network is
+ * fastest. A step cannot be timed alone, because it overlaps its neighbours and competes with them for the
+ * SMs.
  *
  *     bench_choices MODEL.onnx PRECISION:BATCH[:FAMILIES]... > choices.csv
  *
- * With FAMILIES, the plan is made as with --kernels, and each step keeps its kernel. */
+ * Steps with equal problems change together. With FAMILIES, the plan is made as with --kernels, and each step
+ * keeps its kernel. */
 #include "runtime/engine/engine.h"
 #include "runtime/executor/cuda/cuda_executor.h"
 #include "runtime/model/model.h"
@@ -18,10 +20,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Configurations predicted to be slower than this many times the planner's choice are left out. */
+/* Configurations predicted to take this many times as long as their stage's slowest step are left out. */
 static const double HOPELESS = 1.8;
-static const double CHAIN_US = 50;
-enum { QUICK_RUNS = 3, CAREFUL_RUNS = 9, FINALISTS = 3, WORKSPACE_BYTES = 1 << 30 };
+static const double QUICK_US = 1000; /* Of timed runs for each configuration, but at least QUICK_RUNS. */
+enum { QUICK_RUNS = 2, MOST_RUNS = 200, FINALISTS = 3, FINAL_ROUNDS = 2, VERDICT_ROUNDS = 9 };
+
+typedef struct candidate {
+    const kernel_def *kernel;
+    kernel_config config;
+    double network_us;
+} candidate;
 
 typedef struct bench {
     const char *model_name, *label;
@@ -29,16 +37,8 @@ typedef struct bench {
     bool keeps_kernels;
     cnnrt_engine *engine;
     cuda_executor *cuda;
-    void *workspace;
-    double chosen_us, best_us;
+    size_t quick_runs;
 } bench;
-
-typedef struct candidate {
-    const kernel_def *kernel;
-    kernel_config config;
-    const void *packed;
-    double time_us;
-} candidate;
 
 static void require(cnnrt_status status)
 {
@@ -55,68 +55,105 @@ static int by_value(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* The candidate of the step, with its weights packed through the model's cache. */
-static candidate equipped(const bench *b, int index, const kernel_def *kernel)
+static double median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, by_value);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+static double time_network(const bench *b, size_t runs)
+{
+    double run_us[MOST_RUNS];
+    cudaGraphExec_t network;
+    runs = (size_t)min_i64((int64_t)runs, MOST_RUNS);
+    require(cuda_capture_steps(b->cuda, b->cuda->own.ports, b->engine->plan.step_count, &network));
+    require(cuda_time_graph(network, b->cuda->stream, runs, run_us));
+    cudaGraphExecDestroy(network);
+    return median(run_us, runs);
+}
+
+/* The arena has no room for other kernels' workspaces. So each step gets a buffer for one, which is listed as
+ * a constant, since those may lie anywhere. */
+static void add_workspace_buffers(const bench *b)
+{
+    plan *p = &b->engine->plan;
+    plan_weights *weights = &b->cuda->base.weights;
+    const size_t old_count = (size_t)p->buffer_count, count = old_count + (size_t)p->step_count;
+    buffer *buffers = region_alloc(&p->memory, count, sizeof *buffers);
+    const void **constants = (const void **)realloc((void *)weights->constants, count * sizeof(void *));
+    if (!buffers || !constants) require(out_of_memory());
+    p->buffers = memcpy(buffers, p->buffers, old_count * sizeof *buffers);
+    weights->constants = constants;
+    for (step *s = p->steps; s != p->steps + p->step_count; s++) {
+        s->workspace = (place){p->buffer_count++, 0};
+        buffers[s->workspace.buffer].kind = BUFFER_CONSTANT;
+        constants[s->workspace.buffer] = NULL;
+    }
+}
+
+static void resize_workspace(const bench *b, const step *s, size_t bytes)
+{
+    void **address = (void **)&b->cuda->base.weights.constants[s->workspace.buffer];
+    CUDA_REQUIRE(cudaFree(*address));
+    *address = NULL;
+    if (bytes) require(device_allocate(bytes, address));
+    b->engine->plan.buffers[s->workspace.buffer].bytes = (int64_t)bytes;
+}
+
+/* Through the model's cache, so that each layout is packed once. */
+static void pack_step(const bench *b, int index)
 {
     plan alone = b->engine->plan;
-    step changed = alone.steps[index];
-    changed.choice.kernel = kernel;
-    alone.steps = &changed;
+    alone.steps += index;
     alone.step_count = 1;
     plan_weights weights = {0};
     const weight_store store = cuda_weight_store(0);
     require(weights_bind(&alone, &store, model_weight_cache(b->model), &weights));
-    const candidate c = {.kernel = kernel, .packed = weights.packed[0]};
+    b->cuda->base.weights.packed[index] = weights.packed[0];
     weights_release(&weights);
-    return c;
 }
 
-static void launch(const bench *b, int index, const candidate *instead, bool overlap)
-{
-    const executor *e = &b->cuda->base;
-    void *const *ports = b->cuda->own.ports;
-    launch_args args =
-        executor_step_args(e, index, (const void *const *)ports, ports + e->graph->input_count);
-    args.stream = b->cuda->stream;
-    args.workspace = b->workspace;
-    args.overlap = overlap && e->plan->device.architecture >= 90;
-    args.backwards = e->plan->steps[index].stage % 2;
-    if (!instead) {
-        require(executor_launch(e, index, &args));
-        return;
-    }
-    args.packed = instead->packed;
-    const char *failure = instead->kernel->launch(&e->plan->steps[index].problem, &instead->config, &args);
-    if (failure) require(set_error(CNNRT_ERR_DEVICE, "%s: %s", instead->kernel->name, failure));
-}
-
-/* Of the step's neighbours, with c between them unless it is NULL. */
-static double time_between_neighbours(const bench *b, int index, const candidate *c, size_t runs)
+static void install(const bench *b, int index, const candidate *c)
 {
     const plan *p = &b->engine->plan;
-    const int first = index > 0 ? index - 1 : 0, end = index + 1 < p->step_count ? index + 2 : index + 1;
-    double predicted_us = 0, run_us[CAREFUL_RUNS];
-    for (int i = first; i < end; i++) predicted_us += p->steps[i].choice.config.cost.time_us;
-    const int rounds = (int)ceil(CHAIN_US / predicted_us);
-    cudaGraph_t captured;
-    cudaGraphExec_t chain;
-    CUDA_REQUIRE(cudaStreamBeginCapture(b->cuda->stream, cudaStreamCaptureModeThreadLocal));
-    for (int round = 0, launched = 0; round < rounds; round++)
-        for (int i = first; i < end; i++)
-            if (i != index || c) launch(b, i, i == index ? c : NULL, launched++ > 0);
-    CUDA_REQUIRE(cudaStreamEndCapture(b->cuda->stream, &captured));
-    CUDA_REQUIRE(cudaGraphInstantiate(&chain, captured, 0));
-    require(cuda_time_graph(chain, b->cuda->stream, runs, run_us));
-    cudaGraphExecDestroy(chain);
-    cudaGraphDestroy(captured);
-    qsort(run_us, runs, sizeof *run_us, by_value);
-    return run_us[runs / 2] / rounds;
+    step *s = &p->steps[index];
+    const bool same_kernel = s->choice.kernel == c->kernel;
+    s->choice.kernel = c->kernel;
+    s->choice.config = c->config;
+    if (!same_kernel) pack_step(b, index);
+    if ((int64_t)c->config.workspace_bytes > p->buffers[s->workspace.buffer].bytes)
+        resize_workspace(b, s, c->config.workspace_bytes);
+}
+
+static bool are_alike(const plan *p, int a, int b)
+{
+    return !memcmp((const char *)&p->steps[a].problem, (const char *)&p->steps[b].problem, sizeof(problem));
+}
+
+static void install_in_all_alike(const bench *b, int index, const candidate *c)
+{
+    for (int i = index; i < b->engine->plan.step_count; i++)
+        if (are_alike(&b->engine->plan, index, i)) install(b, i, c);
+}
+
+/* A plan is a candidate for each step. The caller frees it. */
+static candidate *save_plan(const plan *p)
+{
+    candidate *saved = allocate_or_exit(p->step_count, sizeof *saved);
+    for (int i = 0; i < p->step_count; i++)
+        saved[i] = (candidate){.kernel = p->steps[i].choice.kernel, .config = p->steps[i].choice.config};
+    return saved;
+}
+
+static void restore_plan(const bench *b, const candidate *saved)
+{
+    for (int i = 0; i < b->engine->plan.step_count; i++) install(b, i, &saved[i]);
 }
 
 static void keep_if_among_fastest(candidate c, candidate finalists[FINALISTS])
 {
     for (int i = 0; i < FINALISTS; i++) {
-        if (finalists[i].kernel && finalists[i].time_us <= c.time_us) continue;
+        if (finalists[i].kernel && finalists[i].network_us <= c.network_us) continue;
         const candidate displaced = finalists[i];
         finalists[i] = c;
         c = displaced;
@@ -124,86 +161,107 @@ static void keep_if_among_fastest(candidate c, candidate finalists[FINALISTS])
     }
 }
 
-static void print_row(const bench *b, int index, int repeats, const candidate *c, bool chosen)
+static void print_row(const bench *b, int index, const candidate *c, const char *role)
 {
     char work[160];
     problem_describe(&b->engine->plan.steps[index].problem, work, sizeof work);
-    printf("%s,%s,%d,\"%s\",%d,%s,\"%s\",%d,%.2f,%.2f\n", b->model_name, b->label, index, work, repeats,
-           c->kernel->name, c->config.label, chosen, c->config.cost.time_us, c->time_us);
+    printf("%s,%s,%d,\"%s\",%s,%s,\"%s\",%.2f,%.2f\n", b->model_name, b->label, index, work, role,
+           c->kernel->name, c->config.label, c->config.cost.time_us, c->network_us);
 }
 
-static void try_kernel(const bench *b, int index, int repeats, const kernel_def *kernel, double neighbours_us,
+static void try_kernel(const bench *b, int index, const kernel_def *kernel, double hopeless_us,
                        candidate finalists[FINALISTS])
 {
     static kernel_config configs[MAX_CONFIGS];
-    const step *s = &b->engine->plan.steps[index];
-    const int count = kernel_configure(kernel, &s->problem, &b->engine->plan.device, configs);
-    candidate c = {0};
+    const problem *p = &b->engine->plan.steps[index].problem;
+    const int count = kernel_configure(kernel, p, &b->engine->plan.device, configs);
     for (const kernel_config *config = configs; config != configs + count; config++) {
-        if (config->cost.time_us > HOPELESS * s->choice.config.cost.time_us ||
-            config->workspace_bytes > WORKSPACE_BYTES)
-            continue;
-        if (kernel->prepare && kernel->prepare(&s->problem, config)) continue;
-        if (!c.kernel) c = equipped(b, index, kernel);
-        c.config = *config;
-        c.time_us = time_between_neighbours(b, index, &c, QUICK_RUNS) - neighbours_us;
-        print_row(b, index, repeats, &c,
-                  kernel == s->choice.kernel &&
-                      !memcmp(config->choice, s->choice.config.choice, sizeof config->choice));
+        if (config->cost.time_us > hopeless_us || (kernel->prepare && kernel->prepare(p, config))) continue;
+        candidate c = {.kernel = kernel, .config = *config};
+        install_in_all_alike(b, index, &c);
+        c.network_us = time_network(b, b->quick_runs);
+        print_row(b, index, &c, "tried");
         keep_if_among_fastest(c, finalists);
     }
 }
 
-/* The fastest of many quick timings is partly luck, so the finalists are timed again, as is the choice. */
-static void bench_step(bench *b, int index, int repeats)
+/* The fastest of many quick timings is partly luck, so the finalists meet the plan so far again, in turns. */
+static void hold_final(const bench *b, int index, candidate *so_far, candidate finalists[FINALISTS])
 {
-    const kernel_choice *choice = &b->engine->plan.steps[index].choice;
-    const double neighbours_us = time_between_neighbours(b, index, NULL, CAREFUL_RUNS);
-    candidate finalists[FINALISTS] = {0};
+    candidate *best = &so_far[index];
+    best->network_us = 0;
+    for (int i = 0; i < FINALISTS; i++) finalists[i].network_us = 0;
+    for (int round = 0; round < FINAL_ROUNDS; round++) {
+        restore_plan(b, so_far);
+        best->network_us += time_network(b, 2 * b->quick_runs) / FINAL_ROUNDS;
+        for (candidate *c = finalists; c != finalists + FINALISTS && c->kernel; c++) {
+            install_in_all_alike(b, index, c);
+            c->network_us += time_network(b, 2 * b->quick_runs) / FINAL_ROUNDS;
+        }
+    }
+    print_row(b, index, best, "planned");
+    for (candidate *c = finalists; c != finalists + FINALISTS && c->kernel; c++)
+        if (c->network_us < best->network_us) best = c;
+    print_row(b, index, best, "kept");
+    restore_plan(b, so_far);
+    if (best != &so_far[index]) install_in_all_alike(b, index, best);
+}
+
+static void search_step(const bench *b, int index)
+{
+    const plan *p = &b->engine->plan;
+    candidate *so_far = save_plan(p), finalists[FINALISTS] = {0};
+    double slowest_us = 0;
+    for (int i = 0; i < p->step_count; i++)
+        if (p->steps[i].stage == p->steps[index].stage)
+            slowest_us = fmax(slowest_us, so_far[i].config.cost.time_us);
     for (size_t i = 0; kernel_at(BACKEND_CUDA, i); i++) {
         const kernel_def *kernel = kernel_at(BACKEND_CUDA, i);
         /* One without a packing reads constants that another's plan has not uploaded. */
-        if (kernel == choice->kernel || (kernel->packing && !b->keeps_kernels))
-            try_kernel(b, index, repeats, kernel, neighbours_us, finalists);
+        if (kernel == so_far[index].kernel || (kernel->packing && !b->keeps_kernels))
+            try_kernel(b, index, kernel, HOPELESS * slowest_us, finalists);
     }
-    candidate chosen = equipped(b, index, choice->kernel);
-    chosen.config = choice->config;
-    const double chosen_us = time_between_neighbours(b, index, &chosen, CAREFUL_RUNS) - neighbours_us;
-    double best_us = chosen_us;
-    for (int i = 0; i < FINALISTS && finalists[i].kernel; i++)
-        best_us =
-            fmin(best_us, time_between_neighbours(b, index, &finalists[i], CAREFUL_RUNS) - neighbours_us);
-    b->chosen_us += repeats * chosen_us;
-    b->best_us += repeats * best_us;
+    hold_final(b, index, so_far, finalists);
+    free(so_far);
 }
 
-/* Steps are timed one after the other, so each gets the configuration that it would have alone in a wave. */
-static void undo_sharing(plan *p)
+/* Both plans are timed afresh and in turns, so that neither the search's luck nor the GPU's warming counts.
+ */
+static void print_verdict(const bench *b, const candidate *planned, const candidate *found)
 {
-    static kernel_config configs[MAX_CONFIGS];
-    for (step *s = p->steps; s != p->steps + p->step_count; s++)
-        for (int i = kernel_configure(s->choice.kernel, &s->problem, &p->device, configs); i-- > 0;)
-            if (configs[i].cost.time_us <= s->choice.config.cost.time_us) s->choice.config = configs[i];
+    double planned_us[VERDICT_ROUNDS], found_us[VERDICT_ROUNDS];
+    for (int round = 0; round < VERDICT_ROUNDS; round++) {
+        restore_plan(b, planned);
+        planned_us[round] = time_network(b, 4 * b->quick_runs);
+        restore_plan(b, found);
+        found_us[round] = time_network(b, 4 * b->quick_runs);
+    }
+    const double ours = median(planned_us, VERDICT_ROUNDS), best = median(found_us, VERDICT_ROUNDS);
+    fprintf(stderr, "%s %s on %s: planned %.1f us, found %.1f us, %.1f%% apart\n", b->model_name, b->label,
+            b->engine->plan.device.name, ours, best, 100 * (ours / best - 1));
 }
 
 static void bench_plan(bench *b)
 {
     const plan *p = &b->engine->plan;
-    undo_sharing(&b->engine->plan);
+    candidate *planned = save_plan(p);
+    add_workspace_buffers(b);
+    restore_plan(b, planned);
+    b->quick_runs = (size_t)fmax(QUICK_RUNS, QUICK_US / time_network(b, QUICK_RUNS));
     for (int index = 0; index < p->step_count; index++) {
-        int earlier = 0, repeats = 0;
-        for (int other = 0; other < p->step_count; other++)
-            *(other < index ? &earlier : &repeats) +=
-                !memcmp((const char *)&p->steps[index].problem, (const char *)&p->steps[other].problem,
-                        sizeof(problem));
-        if (earlier == 0) bench_step(b, index, repeats);
+        int first_alike = 0;
+        while (!are_alike(p, first_alike, index)) first_alike++;
+        if (first_alike == index) search_step(b, index);
     }
-    fprintf(stderr, "%s %s on %s: chosen %.1f us, best %.1f us, %.1f%% apart\n", b->model_name, b->label,
-            p->device.name, b->chosen_us, b->best_us, 100 * (b->chosen_us / b->best_us - 1));
+    candidate *found = save_plan(p);
+    print_verdict(b, planned, found);
+    for (int i = 0; i < p->step_count; i++) resize_workspace(b, &p->steps[i], 0);
+    free(planned);
+    free(found);
 }
 
-/* Leaves real activations in the arena: zeros would draw less power and run faster. */
-static void run_on_random_input(const bench *b)
+/* Zeros would draw less power and run faster. */
+static void upload_random_input(const bench *b)
 {
     const cnnrt_engine *engine = b->engine;
     if (engine->graph.input_count != 1 || engine->inputs[0].type != CNNRT_FLOAT32)
@@ -212,7 +270,6 @@ static void run_on_random_input(const bench *b)
     float *input = allocate_or_exit(count, sizeof *input);
     random_fill(&(random_stream){1}, -2, 2, count, input);
     require(cuda_upload_inputs(b->cuda, (const void *[]){input}));
-    require(cuda_enqueue_steps(b->cuda, b->cuda->own.ports, engine->plan.step_count, b->cuda->stream));
     CUDA_REQUIRE(cudaStreamSynchronize(b->cuda->stream));
     free(input);
 }
@@ -241,20 +298,17 @@ int main(int argc, char **argv)
         return fprintf(stderr, "usage: bench_choices MODEL.onnx PRECISION:BATCH[:FAMILIES]...\n"), 2;
     require_gpu();
     cnnrt_model *model;
-    void *workspace;
     require(cnnrt_model_load_file(argv[1], &model));
-    require(device_allocate(WORKSPACE_BYTES, &workspace));
-    puts("model,case,step,work,repeats,kernel,config,chosen,predicted_us,us");
+    puts("model,case,step,work,role,kernel,config,predicted_us,network_us");
     for (int i = 2; i < argc; i++) {
         const cnnrt_options options = parse_case(argv[i]);
-        bench b = {basename(argv[1]), argv[i], model, options.kernels != NULL, .workspace = workspace};
+        bench b = {basename(argv[1]), argv[i], model, options.kernels != NULL, .quick_runs = QUICK_RUNS};
         require(cnnrt_engine_create(model, &options, &b.engine));
         b.cuda = (cuda_executor *)b.engine->executor;
-        run_on_random_input(&b);
+        upload_random_input(&b);
         bench_plan(&b);
         cnnrt_engine_destroy(b.engine);
     }
-    cudaFree(workspace);
     cnnrt_model_destroy(model);
     return EXIT_SUCCESS;
 }

@@ -246,11 +246,11 @@ launch_shape shape_of(const problem *p, const one_pass_tile &t)
 
 /* Fitted together to times on an H100 80GB HBM3. tests/bench/choices.c checks them. */
 constexpr struct {
-    double input_share = 2.16, output_share = 2.37; /* Of the bytes that move. */
-    double early_weight_share = 0.05, late_weight_share = 0.25;
-    double warp = 107, load = 71.6;    /* Instructions. */
-    double stall = 1030, block = 3.48; /* Clocks. */
-    double spreading_gain_us = 0.05;
+    double input_share = 1.74, output_share = 5.57; /* Of the bytes that move. */
+    double early_weight_share = 0.0358, late_weight_share = 0.0907;
+    double warp = 124, load = 65.6;                                   /* Instructions. */
+    double stall = 227, block = 3.15, busy_sm = 3.04, output = 0.629; /* Clocks. */
+    double spreading_us = 0.148;
 } H100;
 
 kernel_cost estimate(const problem *p, const device_desc *device, const one_pass_tile &t)
@@ -270,7 +270,9 @@ kernel_cost estimate(const problem *p, const device_desc *device, const one_pass
         row_bytes * (H100.input_share * rows + weight_share * t.channels) + H100.output_share * output_bytes;
     demand.shared_traffic_bytes = 2.0 * shape.shared_bytes;
     demand.warp_instructions = shape.threads / 32 * (H100.warp + H100.load * t.strips * t.pixels / 8);
-    demand.stall_clocks = H100.stall + H100.block * (double)min_i64(shape.grid.x, 2 * device->sm_count);
+    demand.stall_clocks = H100.stall + H100.block * (double)min_i64(shape.grid.x, 2 * device->sm_count) +
+                          H100.busy_sm * (double)min_i64(shape.grid.x, device->sm_count) +
+                          H100.output * t.pixels * t.channels;
     demand.counts_its_ends = true;
     kernel_cost cost = cost_estimate(device, &demand);
     /* A late block also waits for its weights to come from memory. */
@@ -297,8 +299,9 @@ bool spread(const device_desc *device, const launch_shape &shape, kernel_config 
     const int bytes = spreading_shared_bytes(device, shape.grid.x, shape.shared_bytes);
     const int resident = cost_blocks_per_sm(device, shape.threads, 1, bytes);
     if (resident >= config->cost.blocks_per_sm) return false;
+    config->cost.grid.shared_bytes = bytes;
     config->choice[CHOICE_SHARED_BYTES] = bytes;
-    config->cost.time_us -= H100.spreading_gain_us;
+    config->cost.time_us += H100.spreading_us;
     config->cost.blocks_per_sm = resident;
     config->cost.waves = (double)shape.grid.x / (device->sm_count * resident);
     strcat(config->label, ", spread");

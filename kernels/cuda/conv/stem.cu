@@ -406,6 +406,14 @@ bool supports(const problem *p, const device_desc *device)
            !problem_has(p, CONV_RESIDUAL) && (!(conv.fusions & FUSE_MAX_POOL) || supports_pool(p));
 }
 
+/* Fitted together to times on an H100 80GB HBM3. tests/bench/choices.c checks them. */
+constexpr struct {
+    double math_share = 0.21, memory_share = 0.712; /* Of the peak. Nothing loads while a block multiplies. */
+    double start = 2190, tile = 3800, step = 65.9;  /* Clocks. */
+    double shared_factor = 2.41, wide_shared_factor = 3.14; /* On the traffic, with 16 and with 32 bits. */
+    double warp = 157, product = 16.6, patch_pixel = 1.17;  /* Instructions. */
+} H100;
+
 kernel_demand demand_of(const problem *p, const stem_job &job, int blocks)
 {
     const double tiles = double(ceil_div(job.tile_count, blocks)), element_bytes = elem_bytes(p->output.type);
@@ -418,15 +426,17 @@ kernel_demand demand_of(const problem *p, const stem_job &job, int blocks)
                             job.shared_bytes,
                             problem_bytes(p),
                             element_bytes == 2 ? MATH_TENSOR_16BIT : MATH_TENSOR_TF32};
-    /* mma.sync reaches about 60% of what Hopper's tensor cores can do. */
-    demand.multiply_adds = tiles * warps * WARP_PIXELS * job.steps * STEP_WEIGHTS * products / 0.6;
+    demand.multiply_adds =
+        tiles * warps * WARP_PIXELS * job.steps * STEP_WEIGHTS * products / H100.math_share;
     demand.l2_bytes = job.patch_offset + tiles * (job.patch_pixels * job.input_channels * 6.0 + output_bytes);
-    demand.shared_traffic_bytes =
-        tiles * (warps * (job.steps * 768 + 4096) * element_bytes + taps * output_bytes);
-    demand.warp_instructions = tiles * (warps * (150 + job.steps * 16 * element_bytes * products) +
-                                        job.patch_pixels * 1.2 + output_bytes / 512 * (40 + 10 * taps));
-    demand.stall_clocks = 2000 + tiles * (4500 + 230 * job.steps * element_bytes * products);
-    demand.memory_bytes /= 0.8; /* Nothing is in flight while a block multiplies. */
+    demand.shared_traffic_bytes = (element_bytes == 2 ? H100.shared_factor : H100.wide_shared_factor) *
+                                  tiles *
+                                  (warps * (job.steps * 768 + 4096) * element_bytes + taps * output_bytes);
+    demand.warp_instructions =
+        tiles * (warps * (H100.warp + job.steps * H100.product * element_bytes * products) +
+                 job.patch_pixels * H100.patch_pixel + output_bytes / 512 * (40 + 10 * taps));
+    demand.stall_clocks = H100.start + tiles * (H100.tile + H100.step * job.steps * element_bytes * products);
+    demand.memory_bytes /= H100.memory_share;
     return demand;
 }
 

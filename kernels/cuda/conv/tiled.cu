@@ -84,15 +84,15 @@ int64_t occupied_places(const tiling &t)
 /* Fitted together to times on an H100 80GB HBM3, so each is an effective value and not the hardware's own.
  * tests/bench/choices.c checks them. */
 constexpr struct {
-    double warp = 418, window = 40.3, sum = 40, step = 93.5, copy = 36.1;        /* Instructions. */
-    double start = 826, stage = 231, barrier = 104, load = 593, far_load = 1130; /* Clocks. */
-    double cluster = 1070, tenant = 817;                                  /* Clocks to add the parts. */
-    double operand_share = 0.751, output_share = 2.1, shared_share = 0.6; /* Of the bytes that move. */
-    double fp32_share = 0.951, fp32_wait = 0.107; /* Of a warp's instructions on the ordinary cores. */
-    double idle_share = 0.667;                    /* Of the clocks that a block's start and end take. */
-    double part_share = 0.01;   /* Of the time for memory, which each part of a cluster adds. */
-    double split_factor = 1.12; /* On the time, where fp32 operands are split for the tensor cores. */
-    double cold_us = 0.4;       /* For weights and code that have left the caches since the last run. */
+    double warp = 128, window = 138, sum = 40.5, step = 44.5, copy = 50.6;        /* Instructions. */
+    double start = 2170, stage = 213, barrier = 109, load = 648, far_load = 1180; /* Clocks. */
+    double cluster = 880, tenant = 340;                                      /* Clocks to add the parts. */
+    double operand_share = 0.893, output_share = 1.82, shared_share = 0.428; /* Of the bytes that move. */
+    double fp32_share = 1.04, fp32_wait = 0.101; /* Of a warp's instructions on the ordinary cores. */
+    double idle_share = 0.194;                   /* Of the clocks that a block's start and end take. */
+    double part_share = 0.0227; /* Of the time for memory, which each part of a cluster adds. */
+    double split_factor = 1.11; /* On the time, where fp32 operands are split for the tensor cores. */
+    double cold_us = 0.507;     /* For weights and code that have left the caches since the last run. */
 } H100;
 
 /* An SM's warps are dealt out to four schedulers, and the busiest one sets the pace. */
@@ -147,6 +147,7 @@ kernel_cost estimate(const problem *p, const device_desc *device, const tiling &
     demand.stall_clocks = stall_clocks(p, device, t, work, step_instructions);
     demand.counts_its_ends = true;
     kernel_cost cost = cost_estimate(device, &demand);
+    cost.grid.shared_bytes = spreading_shared_bytes(device, occupied_places(t), t.shared_bytes);
     if (p->precision == PRECISION_FP32 && work.unit != MATH_FP32) cost.time_us *= H100.split_factor;
     cost.time_us +=
         H100.cold_us + (t.clustered ? H100.part_share * t.parts * cost.limit_us[LIMIT_MEMORY] : 0);

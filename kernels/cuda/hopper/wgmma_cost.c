@@ -8,6 +8,7 @@
  * and not the hardware's own. Times are in clocks, and rates in bytes a clock. */
 static const struct {
     double launch, unpatched_launch, twin_launch, late_start, further_wave;
+    double tap_launch, short_block_launch, shallow_ring_launch, lone_group_launch, fp32_factor;
     double pairing; /* How soon two blocks share an SM, though others are free. */
     double math_factor, crowded_math_factor, lone_block_factor;
     double step, refilling_step, two_group_step_factor;
@@ -21,62 +22,54 @@ static const struct {
     double exchange, exchange_rate, exchange_barrier;
     double cached_share, early_weight_bytes, memory_wait_share;
 } H100 = {
-    .launch = 590,
-    .unpatched_launch = 890,
-    .twin_launch = 237,
-    .late_start = 1700,
-    .further_wave = 285,
-    .pairing = 0.807,
-    .math_factor = 1.09,
-    .crowded_math_factor = 0.175,
-    .lone_block_factor = 0.417,
-    .step = 275,
-    .refilling_step = 285,
-    .two_group_step_factor = 1.59,
-    .conversion = 310,
-    .conversion_rate = 22.9,
-    .shared_rate = 135,
-    .load_rate = 62.5,
-    .crowded_l2_rate = 45.1,
-    .first_load_rate = 9.24,
-    .store_rate = 26.6,
-    .pixel_latency = 842,
-    .memory_latency = 615,
-    .weight_latency = 1420,
-    .residual_latency = 2560,
-    .single_stage_wait = 4290,
-    .held_stages = 1.5,
-    .tap_load_factor = 1.14,
-    .last_tile_relief = 0.654,
-    .epilogue = 354,
-    .epilogue_pixel = 3.4,
-    .residual_pixel = 2.53,
-    .two_group_pixel_factor = 0.753,
-    .wide_pixel_factor = 1.86,
-    .between_tiles = 1300,
-    .two_group_between_tiles = 1230,
-    .exchange = 641,
-    .exchange_rate = 22.2,
-    .exchange_barrier = 1810,
-    .cached_share = 0.395,
-    .early_weight_bytes = 1.8e+07,
-    .memory_wait_share = 0.103,
+    .launch = 292,
+    .unpatched_launch = 1260,
+    .twin_launch = 439,
+    .late_start = 925,
+    .further_wave = 516,
+    .tap_launch = 479,
+    .short_block_launch = 236,
+    .shallow_ring_launch = 291,
+    .lone_group_launch = 227,
+    .fp32_factor = 1.12,
+    .pairing = 0.864,
+    .math_factor = 1.03,
+    .crowded_math_factor = 0.101,
+    .lone_block_factor = 0.411,
+    .step = 233,
+    .refilling_step = 297,
+    .two_group_step_factor = 1.34,
+    .conversion = 191,
+    .conversion_rate = 33.6,
+    .shared_rate = 178,
+    .load_rate = 76.6,
+    .crowded_l2_rate = 47,
+    .first_load_rate = 9.26,
+    .store_rate = 37.6,
+    .pixel_latency = 863,
+    .memory_latency = 689,
+    .weight_latency = 1290,
+    .residual_latency = 3230,
+    .single_stage_wait = 3250,
+    .held_stages = 1.45,
+    .tap_load_factor = 1.23,
+    .last_tile_relief = 0.241,
+    .epilogue = 518,
+    .epilogue_pixel = 2.33,
+    .residual_pixel = 2.55,
+    .two_group_pixel_factor = 0.771,
+    .wide_pixel_factor = 1.38,
+    .between_tiles = 1190,
+    .two_group_between_tiles = 1080,
+    .exchange = 629,
+    .exchange_rate = 20.2,
+    .exchange_barrier = 1990,
+    .cached_share = 0.323,
+    .early_weight_bytes = 5.82e+06,
+    .memory_wait_share = 0.263,
 };
 
 static const double STREAMING_SHARE = 0.82; /* Of the datasheet's bandwidth. */
-
-/* Limits that lie close together get in each other's way. Each squaring brings this nearer the maximum. */
-static double soft_maximum(const double *values, size_t count, int squarings)
-{
-    double sum = 0;
-    for (size_t i = 0; i < count; i++) {
-        double power = values[i];
-        for (int j = 0; j < squarings; j++) power *= power;
-        sum += power;
-    }
-    for (int j = 0; j < squarings; j++) sum = sqrt(sum);
-    return sum;
-}
 
 /* One tile of a block that has its SM to itself. */
 typedef struct tile_work {
@@ -95,7 +88,12 @@ static double ring_clocks(double latency, double fills, int stages, double tiles
 static double bytes_from_memory(const problem *p, const device_desc *device)
 {
     return fmax(
-        problem_bytes(p) - (double)wgmma_packing.bytes(p) - H100.cached_share * (double)device->l2_bytes, 0);
+        problem_bytes(p) - (double)wgmma_packed_bytes(p) - H100.cached_share * (double)device->l2_bytes, 0);
+}
+
+static bool loads_taps(const problem *p, const wgmma_tiling *t)
+{
+    return !t->patch && p->params.conv.window.size[0] * p->params.conv.window.size[1] > 1;
 }
 
 static double writing_clocks(const problem *p, const wgmma_tiling *t)
@@ -118,11 +116,10 @@ static tile_work work_of_tile(const problem *p, const wgmma_tiling *t, const wgm
     const double weight_bytes = steps * l->weight_stage_bytes / (l->weights_stay ? tiles : 1);
     const double input_bytes = loads * l->load_bytes;
     const double operand_bytes = products * (GROUP_CHANNELS + t->pixels) * ROW_BYTES / STEP_SLICES;
-    const bool loads_taps = !t->patch && p->params.conv.window.size[0] * p->params.conv.window.size[1] > 1;
     const double step = l->refills ? H100.refilling_step : H100.step;
 
     tile_work w = {
-        .loaded_bytes = weight_bytes + input_bytes * filled * (loads_taps ? H100.tap_load_factor : 1) +
+        .loaded_bytes = weight_bytes + input_bytes * filled * (loads_taps(p, t) ? H100.tap_load_factor : 1) +
                         (problem_has(p, CONV_RESIDUAL) ? l->output_stage_bytes : 0),
         .math = products * t->pixels / 2 * (H100.math_factor + H100.crowded_math_factor * crowding),
         .shared = (operand_bytes + weight_bytes + input_bytes) / H100.shared_rate,
@@ -140,7 +137,7 @@ static tile_work work_of_tile(const problem *p, const wgmma_tiling *t, const wgm
         ring_clocks(H100.pixel_latency + H100.memory_latency * uncached, loads, t->pixel_stages, tiles),
         l->weights_stay ? 0 : ring_clocks(H100.weight_latency, steps, t->weight_stages, tiles),
     };
-    w.loop = soft_maximum(limits, COUNT_OF(limits), 3);
+    w.loop = cost_soft_maximum(limits, COUNT_OF(limits), 3);
     return w;
 }
 
@@ -151,7 +148,7 @@ static double tile_period(const problem *p, const wgmma_tiling *t, const tile_wo
     const double residual = problem_has(p, CONV_RESIDUAL) ? H100.residual_latency : 0;
     const double limits[] = {w->loop + fmax(pause, t->pixel_stages == 1 ? H100.single_stage_wait : 0),
                              (pause + w->store + residual) / t->output_stages, w->store};
-    return soft_maximum(limits, COUNT_OF(limits), 3);
+    return cost_soft_maximum(limits, COUNT_OF(limits), 3);
 }
 
 /* What comes before a block's first product and after its last. */
@@ -166,15 +163,18 @@ static double end_clocks(const wgmma_tiling *t, const wgmma_layout *l, const til
 /* Weights come from memory in every run, but an early start hides some of them. */
 static double memory_clocks(const problem *p, const device_desc *device, double map_bytes)
 {
-    const double late_weights = fmax((double)wgmma_packing.bytes(p) - H100.early_weight_bytes, 0);
+    const double late_weights = fmax((double)wgmma_packed_bytes(p) - H100.early_weight_bytes, 0);
     return (map_bytes + late_weights / STREAMING_SHARE) * device->clock_ghz / device->memory_gb_per_s;
 }
 
 /* The next kernel's blocks start early only on the SMs where this one's leave room. */
-static double launch_clocks(const wgmma_tiling *t, int resident, double filled_sms)
+static double launch_clocks(const problem *p, const wgmma_tiling *t, const wgmma_layout *l, int resident,
+                            double filled_sms)
 {
-    return H100.launch + (t->patch ? 0 : H100.unpatched_launch) + (resident > 1 ? H100.twin_launch : 0) +
-           H100.late_start * fmin(filled_sms, 1);
+    return H100.launch + (t->patch ? 0 : H100.unpatched_launch) + (loads_taps(p, t) ? H100.tap_launch : 0) +
+           (resident > 1 ? H100.twin_launch : 0) + (t->groups == 1 ? H100.lone_group_launch : 0) +
+           (l->last_main_slices < STEP_SLICES ? H100.short_block_launch : 0) +
+           (t->pixel_stages <= 2 ? H100.shallow_ring_launch : 0) + H100.late_start * fmin(filled_sms, 1);
 }
 
 kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_tiling *t)
@@ -185,7 +185,10 @@ kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_
     const double blocks = (double)t->blocks * t->split;
     /* A cluster lies within one group of SMs, and the groups' sizes leave some over. */
     const double sms = device->sm_count * (t->split == 8 ? 0.91 : t->split == 4 ? 0.94 : 1);
-    kernel_cost cost = {.blocks_per_sm = resident, .waves = blocks / (sms * resident)};
+    kernel_cost cost = {.blocks_per_sm = resident,
+                        .waves = blocks / (sms * resident),
+                        .grid = {(int64_t)blocks, wgmma_threads(t), wgmma_registers(p, t), l.shared_bytes},
+                        .early_bytes = (double)wgmma_packed_bytes(p)};
     const double waves = ceil(cost.waves);
     const double map_bytes = bytes_from_memory(p, device);
     const tile_work w =
@@ -207,21 +210,18 @@ kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_
     limit[LIMIT_MEMORY] = memory_clocks(p, device, map_bytes) / waves;
     limit[LIMIT_LATENCY] =
         w.loop + (tiles - 1) * tile_period(p, t, &w) + H100.memory_wait_share * limit[LIMIT_MEMORY];
-    const double body = soft_maximum(limit, LIMIT_COUNT, 2);
+    const double body =
+        cost_soft_maximum(limit, LIMIT_COUNT, 2) * (p->precision == PRECISION_FP32 ? H100.fp32_factor : 1);
 
-    const double fixed = launch_clocks(t, resident, blocks / resident / device->sm_count) +
+    const double fixed = launch_clocks(p, t, &l, resident, blocks / resident / device->sm_count) +
                          (waves - 1) * H100.further_wave + waves * end_clocks(t, &l, &w);
-    const double us_per_clock = 1e-3 / device->clock_ghz;
-    cost.time_us = (fixed + waves * body) * us_per_clock;
+    cost.time_us = fixed + waves * body;
 
     /* What a plan shows is each resource on its own. */
     limit[LIMIT_MATH] = fmax(limit[LIMIT_MATH], tiles * w.math);
     limit[LIMIT_SHARED] = fmax(limit[LIMIT_SHARED], tiles * w.shared);
     limit[LIMIT_ISSUE] = tiles * w.issue;
     limit[LIMIT_LATENCY] = fixed / waves;
-    for (int i = 0; i < LIMIT_COUNT; i++) {
-        limit[i] *= waves * us_per_clock;
-        if (limit[i] > limit[cost.binding]) cost.binding = (cost_limit)i;
-    }
-    return cost;
+    for (int i = 0; i < LIMIT_COUNT; i++) limit[i] *= waves;
+    return cost_from_clocks(device, cost);
 }

@@ -11,51 +11,33 @@ typedef struct pace {
 /* Fitted to the times of tests/bench/layer_rig.c on an H100 80GB HBM3, so each is an effective value and not
  * the hardware's own. Times are in clocks, and rates in bytes a clock for each SM. */
 static const struct {
-    double launch;
+    double launch, crowded_factor;    /* Busy SMs lower the clock. */
     double store_rate, residual_rate; /* When all SMs move theirs at once. */
     pace fp32[2], tf32[2], narrow[2]; /* For tiles of 128 channels by 16 rows, and for the other shape. */
-} FUSED = {.launch = 4420,
-           .store_rate = 18.9,
-           .residual_rate = 7.77,
-           .fp32 = {{13700, 1950}, {9150, 1010}},
-           .tf32 = {{7150, 1700}, {5300, 727}},
-           .narrow = {{4430, 2030}, {5730, 4710}}};
+} FUSED = {.launch = 8550,
+           .crowded_factor = 0.254,
+           .store_rate = 21.8,
+           .residual_rate = 14.4,
+           .fp32 = {{11600, 1280}, {6910, 1510}},
+           .tf32 = {{5860, 2150}, {3770, 963}},
+           .narrow = {{4080, 1240}, {4870, 3780}}};
 
 static const struct {
-    double launches, l2_rate, memory_factor, cached_share, weight_factor;
+    double launches, crowded_factor, l2_rate, memory_factor, cached_share, weight_factor;
     double scale_block[MAX_PRODUCT_GROUPS], group_store;
-} STAGED = {.launches = 12400,
-            .l2_rate = 14.7,
-            .memory_factor = 0.357,
-            .cached_share = 0.902,
-            .weight_factor = 1.48,
-            .scale_block = {1340, 2290, 3220},
-            .group_store = 649};
-
-/* Busy SMs lower the clock. This is more than a short run shows, as in wgmma's model, so that the two compare
- * rightly in the rows of tests/bench/choices.c. */
-static const double CROWDED_FACTOR = 0.2;
-
-static double soft_maximum(double a, double b)
-{
-    return sqrt(hypot(a * a, b * b));
-}
+} STAGED = {.launches = 11700,
+            .crowded_factor = 0.221,
+            .l2_rate = 19.4,
+            .memory_factor = 0.364,
+            .cached_share = 0.583,
+            .weight_factor = 1.28,
+            .scale_block = {1030, 1670, 2370},
+            .group_store = 807};
 
 static double memory_clocks(const device_desc *device, double bytes, double cached_share)
 {
     return fmax(bytes - cached_share * (double)device->l2_bytes, 0) * device->clock_ghz /
            device->memory_gb_per_s;
-}
-
-static kernel_cost in_microseconds(const device_desc *device, kernel_cost cost)
-{
-    const double us_per_clock = 1e-3 / device->clock_ghz;
-    cost.time_us *= us_per_clock;
-    for (int i = 0; i < LIMIT_COUNT; i++) {
-        cost.limit_us[i] *= us_per_clock;
-        if (cost.limit_us[i] > cost.limit_us[cost.binding]) cost.binding = (cost_limit)i;
-    }
-    return cost;
 }
 
 static double traffic_clocks(const device_desc *device, double bytes)
@@ -83,15 +65,18 @@ kernel_cost staged_cost(const problem *p, const device_desc *device, const stage
         tiles * (l.scale_blocks * STAGED.scale_block[t->groups - 1] + t->groups * STAGED.group_store);
     const double crowding = fmin(products / product_traffic, 1);
     const kernel_cost clocks = {
-        .time_us = STAGED.launches +
-                   (transforms + soft_maximum(products, product_traffic)) * (1 + CROWDED_FACTOR * crowding),
+        .time_us =
+            STAGED.launches + (transforms + cost_soft_maximum((double[]){products, product_traffic}, 2, 2)) *
+                                  (1 + STAGED.crowded_factor * crowding),
         .limit_us = {[LIMIT_MATH] = products,
                      [LIMIT_MEMORY] = transforms + product_traffic,
                      [LIMIT_LATENCY] = STAGED.launches},
         .blocks_per_sm = sharers,
         .waves = (double)t->blocks / (sharers * device->sm_count),
+        .grid = {t->blocks, 128 * t->groups, device->registers_per_sm / sharers / 128 / t->groups / 8 * 8,
+                 t->stages * l.stage_bytes},
     };
-    return in_microseconds(device, clocks);
+    return cost_from_clocks(device, clocks);
 }
 
 kernel_cost fused_cost(const problem *p, const device_desc *device, const fused_tiling *t)
@@ -101,7 +86,7 @@ kernel_cost fused_cost(const problem *p, const device_desc *device, const fused_
     const double all_tiles = (double)fused_tiles(p, t), tiles = ceil(all_tiles / t->blocks);
     const double blocks = (double)ceil_div(p->inputs[CONV_INPUT].dims[AXIS_C], BLOCK_CHANNELS);
     const double crowding = all_tiles / tiles / device->sm_count;
-    const double loop = tiles * (blocks * own.block + own.tile) * (1 + CROWDED_FACTOR * crowding);
+    const double loop = tiles * (blocks * own.block + own.tile) * (1 + FUSED.crowded_factor * crowding);
     /* A tile's stores and its residual overlap with no products. */
     const double tile_bytes = (double)min_i64(t->channels, p->output.dims[AXIS_C]) * t->rows * PATCH_OUTPUTS *
                               elem_bytes(p->output.type);
@@ -113,6 +98,7 @@ kernel_cost fused_cost(const problem *p, const device_desc *device, const fused_
         .limit_us = {[LIMIT_MATH] = loop, [LIMIT_MEMORY] = memory, [LIMIT_LATENCY] = FUSED.launch},
         .blocks_per_sm = 1,
         .waves = (double)t->blocks / device->sm_count,
+        .grid = {t->blocks, FUSED_THREADS, device->registers_per_sm / FUSED_THREADS, FUSED_SHARED_BYTES},
     };
-    return in_microseconds(device, clocks);
+    return cost_from_clocks(device, clocks);
 }
