@@ -246,6 +246,8 @@ static const conv_row stems[] = {
     {{2, 1, 29, 28}, 16, VALID(5, 1), RAW_NCHW, POOL_2, .act = {.kind = ACT_SILU}},
     {{2, 3, 40, 40}, 64, SAME(7, 2), RAW_NCHW, POOL_3_PADDED, .act = RELU, .nan = true},
     {{2, 3, 20, 20}, 32, SAME(3, 1), RAW_NCHW, .act = RELU, .nan = true},
+    {{2, 3, 21, 24}, 16, SAME(7, 2), RAW_NCHW, .amplitude = 1e30f}, /* Floats far outside fp16's range. */
+    {{2, 3, 21, 24}, 16, SAME(3, 1), RAW_NCHW, POOL_2, .amplitude = 3e4f},
     {{4, 3, 224, 224}, 64, SAME(7, 2), RAW_NCHW, POOL_3_PADDED, .act = RELU},
     {{3, 3, 224, 224}, 16, SAME(3, 1), RAW_NCHW, .act = RELU},
 };

@@ -91,6 +91,17 @@ static void test_the_stem_converts_and_pools(void **state)
     assert_of_plan(planned.step_count == 4 && !count_fusions(~0u));
 }
 
+static void test_the_stem_converts_and_pools_floats_too(void **state)
+{
+    (void)state;
+    plan_in_fp16(add_stem(8));
+    for (precision mode = PRECISION_FP32; mode <= PRECISION_TF32; mode++) {
+        plan_with((plan_options){.precision = mode});
+        assert_of_plan(planned.step_count == 2 && count_fusions(FUSE_RAW_INPUT) &&
+                       count_fusions(FUSE_MAX_POOL));
+    }
+}
+
 static void test_a_pool_joins_its_convolution(void **state)
 {
     (void)state;
@@ -199,6 +210,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         plan_test(test_the_stem_converts_and_pools),
+        plan_test(test_the_stem_converts_and_pools_floats_too),
         plan_test(test_a_pool_joins_its_convolution),
         plan_test(test_bottlenecks_take_three_steps_each),
         plan_test(test_inception_modules_copy_nothing),

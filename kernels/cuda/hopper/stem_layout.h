@@ -1,4 +1,4 @@
-/* How one launch of the wgmma stem divides its work and its shared memory. See stem_wgmma.cu. */
+/* How one launch of the wgmma stem divides its work and its shared memory. See stem_tile.cuh. */
 #ifndef CNNRT_KERNELS_CUDA_HOPPER_STEM_LAYOUT_H
 #define CNNRT_KERNELS_CUDA_HOPPER_STEM_LAYOUT_H
 
@@ -17,6 +17,7 @@ enum {
     CELLS_IN_FLIGHT = 6, /* For each thread. */
     PRODUCT_TAPS = 4,
     PRODUCT_WEIGHT_BYTES = 2 * STEM_CHANNELS * CELL_BYTES,
+    STEM_MAXIMA_OFFSET = 16, /* From the barrier. For floats, each warp leaves its largest there. */
 };
 
 /* Index 0 is rows, and 1 is columns. */
@@ -25,6 +26,7 @@ typedef struct stem_layout {
     int tile[2], tiles[2]; /* In output pixels. */
     int conv_rows, products_per_row;
     int patch_cells[2];
+    int plane_bytes, filter_part_bytes;
     int output_row_bytes, patch_offset, weights_offset, barrier_offset, shared_bytes;
 } stem_layout;
 
@@ -33,6 +35,8 @@ stem_layout stem_layout_of(const problem *p, int tile_rows);
 
 extern const weight_packing stem_wgmma_packing;
 int stem_wgmma_configure(const problem *p, const device_desc *device, kernel_config *configs);
+const char *narrow_stem_launch(const problem *p, const kernel_config *config, const launch_args *args);
+const char *wide_stem_launch(const problem *p, const kernel_config *config, const launch_args *args);
 const char *stem_wgmma_launch(const problem *p, const kernel_config *config, const launch_args *args);
 
 #ifdef __cplusplus

@@ -1,13 +1,12 @@
 /* 3x3 convolution at stride 1 by Winograd's method, on Hopper's tensor cores. See docs/winograd.md.
  *
  * Dilation  Pixels that lie a dilation apart form a phase, on which the filter is an ordinary dense one.
- * Numbers   Floats become fp16 operands, scaled by a power of two into the top of its range. One part has
- *           the 11 bits of tf32. A high and a low part hold 22, and their three products cost half of what
- *           three in tf32 do. The scale is undone when the tensor cores' running sum, which they truncate,
- *           moves to other registers. */
+ * Numbers   Floats become scaled parts. The scale is undone when the tensor cores' running sum, which they
+ *           truncate, moves to other registers. */
 #ifndef CNNRT_KERNELS_CUDA_HOPPER_WINOGRAD_H
 #define CNNRT_KERNELS_CUDA_HOPPER_WINOGRAD_H
 
+#include "kernels/cuda/hopper/scaled_parts.h"
 #include "kernels/kernel.h"
 
 #ifdef __cplusplus
@@ -19,8 +18,7 @@ enum {
     BLOCK_CHANNELS = 32,
     HALF_ROW_BYTES = 2 * BLOCK_CHANNELS,
     OPERAND_ROW_BYTES = 2 * HALF_ROW_BYTES,
-    GROUP_ROWS = 64,     /* Of one warpgroup's product. */
-    SCALED_EXPONENT = 13 /* Of the largest value under a scale, which leaves fp16 room for a sum of two. */
+    GROUP_ROWS = 64, /* Of one warpgroup's product. */
 };
 
 /* The packed weights start with the factor that undoes each output channel's scale. */

@@ -8,7 +8,6 @@ namespace
 {
 
 constexpr int TAPS = 9;
-constexpr float LEAST_SCALED = 0x1p-100f;
 
 int64_t output_channels(const problem *p)
 {
