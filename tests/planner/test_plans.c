@@ -5,6 +5,8 @@
 #include "tests/planner/plan_audit.h"
 #include "tests/support/devices.h"
 
+#include <string.h>
+
 #include <setjmp.h>
 #include <stdarg.h>
 
@@ -167,6 +169,17 @@ static void test_flatten_and_linear_are_one_step(void **state)
     assert_of_plan(planned.step_count == 2 + 1 && count_fusions(FUSE_FP32_OUTPUT) == 1);
 }
 
+static void test_a_long_sum_with_few_outputs_stays_ours(void **state)
+{
+    for (int batch = 16; batch <= 32; batch *= 2) {
+        plan_in_fp16(
+            add_linear(&block, add_flatten(&block, inner_map(SHAPE(batch, 512, 7, 7))), 4096, false));
+        plan_with((plan_options){.precision = PRECISION_FP32});
+        assert_of_plan(strcmp(planned.steps[planned.step_count - 1].choice.kernel->name, "conv_cublas") != 0);
+        release(state);
+    }
+}
+
 static void test_the_classifier_averages(void **state)
 {
     (void)state;
@@ -217,6 +230,7 @@ int main(void)
         plan_test(test_branches_wait_only_where_they_meet),
         plan_test(test_a_dense_block_copies_nothing),
         plan_test(test_flatten_and_linear_are_one_step),
+        plan_test(test_a_long_sum_with_few_outputs_stays_ours),
         plan_test(test_the_classifier_averages),
         plan_test(test_resnet50s_arena_is_small),
         plan_test(test_a_skip_is_added_after_the_activation),

@@ -8,7 +8,7 @@
 
 /* Estimates for an H100. cuBLAS's kernels neither start early nor let the next one do so. */
 static const double LAUNCH_US = 3, LOST_OVERLAP_US = 4, EFFICIENCY = 0.7;
-enum { SMALLEST_TILE = 32, MAX_BATCHES = 65535 };
+enum { SMALLEST_TILE = 32, USUAL_TILE = 128, MAX_BATCHES = 65535 };
 
 static kernel_cost estimate(const problem *p, const device_desc *device, const product *sizes)
 {
@@ -62,6 +62,10 @@ static int configure_conv(const problem *p, const device_desc *device, kernel_co
     if (z.p != 1 || (z.q != 1 && z.n != 1)) return 0;
     const product sizes = product_of_conv(p);
     configs->cost = estimate(p, device, &sizes);
+    /* It may not split a long sum, as our convolutions do, and few tiles then leave most SMs idle. On an H100
+     * that made VGG's classifier 13 times as slow in fp32. */
+    const int64_t tiles = ceil_div(sizes.c.rows, USUAL_TILE) * ceil_div(sizes.c.columns, USUAL_TILE);
+    if (tiles < device->sm_count) configs->cost.time_us *= (double)device->sm_count / (double)tiles;
     configs->workspace_bytes = CUBLAS_WORKSPACE_BYTES;
     if (!sizes.has_bias) {
         configs->cost.time_us += partial_sums_us(p, device, 1);
