@@ -2,12 +2,11 @@
 
 #include <math.h>
 
-/* Fitted together with the kernels' own constants, on an H100 80GB HBM3. tests/bench/choices.c checks them.
- */
+/* Fitted with the kernels' own constants, on an H100 80GB HBM3. tests/bench/choices.c checks them. */
 static const struct {
     double start_us, early_factor, longest_early_us; /* What a block does before it waits for its input. */
     double lead_us; /* A stage this long hides all of the next one's start. */
-    double pile_up_us;
+    double pile_up_us, unseen_pile_up_us, short_stage_us;
     double queue_factor, queue_us;
     double memory_factor, area_factor, cover_weight;
 } H100 = {
@@ -16,6 +15,8 @@ static const struct {
     .longest_early_us = 2,
     .lead_us = 5.01,
     .pile_up_us = 0.112,
+    .unseen_pile_up_us = 0.4,
+    .short_stage_us = 3,
     .queue_factor = 0.433,
     .queue_us = 2.67,
     .memory_factor = 1.1,
@@ -47,6 +48,15 @@ static double exposed_start_us(const device_desc *device, const kernel_cost *cos
     return (1 - hidden) * (H100.start_us + H100.early_factor * fmin(early_us, H100.longest_early_us));
 }
 
+/* After a short stage, still earlier ones hold room too. Then any blocks that can pile up are likely to. */
+static double pile_up_us(const device_desc *device, const kernel_cost *cost, double pile_up, double before_us)
+{
+    const bool can_pile_up =
+        cost->grid.blocks && cost->blocks_per_sm > ceil_div(cost->grid.blocks, device->sm_count);
+    return H100.pile_up_us * pile_up +
+           can_pile_up * H100.unseen_pile_up_us * fmax(1 - before_us / H100.short_stage_us, 0);
+}
+
 /* Blocks without room follow the step's own, or else those of the steps that were launched before it. */
 static double queueing_us(const kernel_cost *cost, double queued_share, double earlier_us)
 {
@@ -66,7 +76,7 @@ double stage_us(const device_desc *device, const stage_costs *before, const stag
     for (int i = 0; i < stage->count; i++) {
         const kernel_cost *cost = stage->of[i];
         limits_us[2 + i] = cost->time_us + exposed_start_us(device, cost, placed[i].late_share, before_us) +
-                           H100.pile_up_us * placed[i].pile_up +
+                           pile_up_us(device, cost, placed[i].pile_up, before_us) +
                            queueing_us(cost, placed[i].queued_share, earlier_us);
         earlier_us = fmax(earlier_us, limits_us[2 + i]);
         limits_us[0] += H100.memory_factor * cost->limit_us[LIMIT_MEMORY];

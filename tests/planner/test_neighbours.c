@@ -145,6 +145,17 @@ static void test_a_step_leaves_the_next_one_room_to_start(void **state)
     assert_refined(1, ways);
 }
 
+static void test_blocks_spread_after_a_short_stage(void **state)
+{
+    (void)state;
+    two_ways ways[] = {{0, {cost_of(1, SMS, TENTH_SM), cost_of(9, SMS, TENTH_SM)}, FIRST, false},
+                       {1, {cost_of(2, SMS, TENTH_SM), cost_of(2.1, SMS, WHOLE_SM)}, SECOND, false}};
+    assert_refined(2, ways);
+    ways[0].costs[FIRST].time_us = 8;
+    ways[1].expected = FIRST;
+    assert_refined(2, ways);
+}
+
 static void test_a_preferred_family_is_kept(void **state)
 {
     (void)state;
@@ -162,6 +173,7 @@ int main(void)
         cmocka_unit_test(test_equal_steps_divide_the_gpu),
         cmocka_unit_test(test_a_long_step_is_not_slowed_for_a_short_one),
         cmocka_unit_test(test_a_step_leaves_the_next_one_room_to_start),
+        cmocka_unit_test(test_blocks_spread_after_a_short_stage),
         cmocka_unit_test(test_a_preferred_family_is_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
