@@ -4,8 +4,8 @@
     CNNRT_LIBRARY=build/lib/libcnnrt.so PYTHONPATH=runtime/python tests/bench/startup.py build/infer MODEL.onnx
 
 Prints a line of JSON for each precision. first_result_ms is the median life of an infer process that classifies a
-photo, with the model in the disk cache. new_shape_ms is the creation of each further engine after one at 1x3x224x224:
-at other batch sizes, and at other image sizes if the model leaves those open.
+photo, with the model in the disk cache. The new shapes are other batch sizes, and other image sizes if the model
+leaves those open. Each time is the median creation of a model's second engine, after one at batch 1 or at batch 64.
 """
 
 import argparse
@@ -18,9 +18,12 @@ from pathlib import Path
 import cnnrt
 
 CAT = Path(__file__).resolve().parents[2] / "samples" / "cat.jpg"
-PROCESSES = 3
-OTHER_BATCHES = [(batch, 3, 224, 224) for batch in (2, 3, 8, 32, 64)]
+REPEATS = 3
+FIRST_BATCHES = (1, 64)
+BATCHES = [(batch, 3, 224, 224) for batch in (1, 2, 3, 8, 16, 32, 64)]
 OTHER_SIZES = [(1, 3, 160, 160), (1, 3, 300, 451), (1, 3, 720, 1280)]
+
+Shape = tuple[int, int, int, int]
 
 
 def first_result_ms(args: argparse.Namespace, precision: str) -> float:
@@ -30,16 +33,25 @@ def first_result_ms(args: argparse.Namespace, precision: str) -> float:
     return 1e3 * (time.perf_counter() - start)
 
 
-def new_shapes_ms(args: argparse.Namespace, precision: str) -> dict[str, float]:
+def second_engine_ms(args: argparse.Namespace, precision: str, first: Shape, second: Shape) -> float:
+    """Of a fresh model, which holds no packings but the first engine's."""
     model = cnnrt.Model(args.model)
     (port,) = model.inputs
-    engines, times = [], {}
-    for shape in [(1, 3, 224, 224), *OTHER_BATCHES, *(OTHER_SIZES if port.shape[-1] < 0 else [])]:
-        start = time.perf_counter()
-        engines.append(cnnrt.Engine(model, device=args.device, precision=precision, shapes={port.name: shape}))
-        if len(engines) > 1:
-            times["x".join(map(str, shape))] = round(1e3 * (time.perf_counter() - start), 1)
-    return times
+    engines = [cnnrt.Engine(model, device=args.device, precision=precision, shapes={port.name: first})]
+    start = time.perf_counter()
+    engines.append(cnnrt.Engine(model, device=args.device, precision=precision, shapes={port.name: second}))
+    return 1e3 * (time.perf_counter() - start)
+
+
+def new_shapes_ms(args: argparse.Namespace, precision: str, first: Shape) -> dict[str, float]:
+    (port,) = cnnrt.Model(args.model).inputs
+    return {
+        "x".join(map(str, shape)): round(
+            statistics.median(second_engine_ms(args, precision, first, shape) for _ in range(REPEATS)), 1
+        )
+        for shape in [*BATCHES, *(OTHER_SIZES if port.shape[-1] < 0 else [])]
+        if shape != first
+    }
 
 
 def main() -> None:
@@ -51,11 +63,13 @@ def main() -> None:
     args = parser.parse_args()
     # Before this process holds a CUDA context, which would keep the driver awake for the others.
     first = {
-        precision: statistics.median(first_result_ms(args, precision) for _ in range(PROCESSES))
+        precision: statistics.median(first_result_ms(args, precision) for _ in range(REPEATS))
         for precision in args.precisions.split(",")
     }
     for precision, first_ms in first.items():
-        shapes = new_shapes_ms(args, precision)
+        shapes = {
+            f"after_batch_{batch}": new_shapes_ms(args, precision, (batch, 3, 224, 224)) for batch in FIRST_BATCHES
+        }
         print(json.dumps({"precision": precision, "first_result_ms": round(first_ms), "new_shape_ms": shapes}))
 
 

@@ -40,6 +40,14 @@ static tensor_name residual_block(onnx_writer *w, tensor_name x, int from, int t
     return apply(w, "Relu", add(w, main, from == to ? x : conv(w, x, from, to, 1, 1)));
 }
 
+static cnnrt_model *load_with_scores(onnx_writer *w, tensor_name map, int channels)
+{
+    const tensor_name means = apply(w, "Flatten", apply(w, "GlobalAveragePool", map));
+    const tensor_name operands[] = {means, write_weights(w, 2, (int64_t[]){CLASSES, channels})};
+    write_output(w, write_node(w, "Gemm", 2, operands, (int_attribute[]){{"transB", 1, 0}, {0}}));
+    return load_written_model(w);
+}
+
 cnnrt_model *load_classifier(void)
 {
     onnx_writer w = {0};
@@ -50,10 +58,16 @@ cnnrt_model *load_classifier(void)
     branches[1] = conv_relu(&w, conv_relu(&w, x, 128, 16, 1, 1), 16, 16, 3, 1);
     branches[2] = conv_relu(&w, max_pool(&w, x, 1), 128, 16, 1, 1);
     x = write_node(&w, "Concat", 3, branches, (int_attribute[]){{"axis", 1, 0}, {0}});
-    x = apply(&w, "Flatten", apply(&w, "GlobalAveragePool", x));
-    const tensor_name operands[] = {x, write_weights(&w, 2, (int64_t[]){CLASSES, 64})};
-    write_output(&w, write_node(&w, "Gemm", 2, operands, (int_attribute[]){{"transB", 1, 0}, {0}}));
-    return load_written_model(&w);
+    return load_with_scores(&w, x, 64);
+}
+
+cnnrt_model *load_heavy_classifier(void)
+{
+    onnx_writer w = {0};
+    tensor_name x = write_input(&w, "image", 4, (int64_t[]){0, 3, IMAGE_SIDE, IMAGE_SIDE});
+    x = max_pool(&w, conv_relu(&w, x, 3, 256, 7, 2), 2);
+    const tensor_name main = conv(&w, conv_relu(&w, x, 256, 328, 3, 1), 328, 1000, 1, 1);
+    return load_with_scores(&w, apply(&w, "Relu", add(&w, main, conv(&w, x, 256, 1000, 1, 1))), 1000);
 }
 
 cnnrt_model *load_shifter(void)

@@ -9,6 +9,9 @@ enum { IMAGE_SIDE = 32, IMAGE_VALUES = 3 * IMAGE_SIDE * IMAGE_SIDE, CLASSES = 10
 /* From "image", ?x3x32x32, to CLASSES scores: a stem, a pool, two residual blocks, branches, a classifier. */
 cnnrt_model *load_classifier(void);
 
+/* The same from and to, through filters and a shortcut of several megabytes. */
+cnnrt_model *load_heavy_classifier(void);
+
 /* "map" of ?x2x?x?, plus "shift" of 1x2x1x1. */
 cnnrt_model *load_shifter(void);
 

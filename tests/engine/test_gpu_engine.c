@@ -104,6 +104,27 @@ static void test_every_precision_agrees_with_the_cpu(void **state)
     }
 }
 
+/* They reach the GPU's packing in several runs of channels. */
+static void test_large_filters_are_packed_whole(void **state)
+{
+    (void)state;
+    static const char *const families[] = {"wgmma", "winograd", "winograd-fused"};
+    cnnrt_model *model = load_heavy_classifier();
+    cnnrt_options options = CNNRT_OPTIONS_INIT;
+    options.backend = CNNRT_BACKEND_CPU;
+    cnnrt_engine *engine = create_engine(model, &options);
+    const scores expected = classify(engine, 1);
+    cnnrt_engine_destroy(engine);
+    options.backend = CNNRT_BACKEND_CUDA;
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        options.kernels = families[i];
+        engine = create_engine(model, &options);
+        assert_scores_close(classify(engine, 1), expected, 1e-4, families[i]);
+        cnnrt_engine_destroy(engine);
+    }
+    cnnrt_model_destroy(model);
+}
+
 static enum cudaMemoryType memory_type(const void *address)
 {
     struct cudaPointerAttributes attributes;
@@ -290,6 +311,7 @@ int main(void)
     tested_options.precision = CNNRT_PRECISION_FP16;
     const struct CMUnitTest tests[] = {
         caller_test(test_every_precision_agrees_with_the_cpu),
+        cmocka_unit_test(test_large_filters_are_packed_whole),
         cmocka_unit_test(test_engines_share_packed_weights),
         cmocka_unit_test(test_a_run_allocates_nothing),
         cmocka_unit_test(test_host_buffers_serve_a_run_and_outlive_the_engine),
