@@ -1,7 +1,7 @@
 /* How every CUDA kernel is launched and chained to its neighbours.
  *
  * On Hopper and later a kernel starts while the one before it still runs. So every kernel calls
- * start_next_kernel at its top, and every block calls wait_for_previous_kernel before it reads an
+ * start_next_kernel, as a rule at its top, and every block calls wait_for_previous_kernel before it reads an
  * activation or writes anything, and before it exits: otherwise the arena's reuse is not safe. Constants
  * may be read before the wait. Activations are never read with __ldg or through a const __restrict__
  * pointer, which lets the compiler move the load above the wait. */

@@ -244,9 +244,10 @@ launch_shape shape_of(const problem *p, const one_pass_tile &t)
             warps * t.pixels * (t.channels + PART_PADDING) * (int)sizeof(float)};
 }
 
-/* Fitted together to times on an H100 80GB HBM3. tests/bench/choices.c checks them. */
+/* Fitted together to times on an H100 80GB HBM3, so each is an effective value and not the hardware's own.
+ * tests/bench/choices.c checks them. */
 constexpr struct {
-    double input_share = 1.74, output_share = 5.57; /* Of the bytes that move. */
+    double input_factor = 1.74, output_factor = 5.57; /* On the bytes that move. */
     double early_weight_share = 0.0358, late_weight_share = 0.0907;
     double warp = 124, load = 65.6;                                   /* Instructions. */
     double stall = 227, block = 3.15, busy_sm = 3.04, output = 0.629; /* Clocks. */
@@ -266,8 +267,8 @@ kernel_cost estimate(const problem *p, const device_desc *device, const one_pass
     kernel_demand demand = {shape.grid.x, shape.threads, t.registers, shape.shared_bytes, problem_bytes(p)};
     demand.unit = MATH_TENSOR_16BIT;
     demand.multiply_adds = row_bytes * t.pixels * t.channels;
-    demand.l2_bytes =
-        row_bytes * (H100.input_share * rows + weight_share * t.channels) + H100.output_share * output_bytes;
+    demand.l2_bytes = row_bytes * (H100.input_factor * rows + weight_share * t.channels) +
+                      H100.output_factor * output_bytes;
     demand.shared_traffic_bytes = 2.0 * shape.shared_bytes;
     demand.warp_instructions = shape.threads / 32 * (H100.warp + H100.load * t.strips * t.pixels / 8);
     demand.stall_clocks = H100.stall + H100.block * (double)min_i64(shape.grid.x, 2 * device->sm_count) +
@@ -292,8 +293,8 @@ bool supports(const problem *p, const device_desc *device)
            tensor_elems(x) / x->dims[AXIS_C] * tensor_pixel_pitch(x) < most_elems;
 }
 
-/* Changes a configuration to one whose blocks spread over the SMs, if that is another. It is faster alone,
- * but leaves less room for the other steps of its wave. */
+/* Changes a configuration to one whose blocks spread over the SMs, if that is another. They cannot pile up,
+ * but leave less room for other steps. */
 bool spread(const device_desc *device, const launch_shape &shape, kernel_config *config)
 {
     const int bytes = spreading_shared_bytes(device, shape.grid.x, shape.shared_bytes);

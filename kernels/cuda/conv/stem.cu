@@ -406,7 +406,8 @@ bool supports(const problem *p, const device_desc *device)
            !problem_has(p, CONV_RESIDUAL) && (!(conv.fusions & FUSE_MAX_POOL) || supports_pool(p));
 }
 
-/* Fitted together to times on an H100 80GB HBM3. tests/bench/choices.c checks them. */
+/* Fitted together to times on an H100 80GB HBM3, so each is an effective value and not the hardware's own.
+ * tests/bench/choices.c checks them. */
 constexpr struct {
     double math_share = 0.21, memory_share = 0.712; /* Of the peak. Nothing loads while a block multiplies. */
     double start = 2190, tile = 3800, step = 65.9;  /* Clocks. */

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-/* Fitted together to what tests/bench/choices.c measured on an H100 80GB HBM3, so each is an effective value
+/* Fitted together to times inside whole networks on an H100 80GB HBM3, so each is an effective value
  * and not the hardware's own. Times are in clocks, and rates in bytes a clock. */
 static const struct {
     double launch, unpatched_launch, twin_launch, late_start, further_wave;

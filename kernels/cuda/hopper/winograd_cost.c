@@ -8,7 +8,7 @@ typedef struct pace {
     double block, tile; /* For a block of input channels, and at the end of a tile. */
 } pace;
 
-/* Fitted to the times of tests/bench/layer_rig.c on an H100 80GB HBM3, so each is an effective value and not
+/* Fitted to times inside whole networks on an H100 80GB HBM3, so each is an effective value and not
  * the hardware's own. Times are in clocks, and rates in bytes a clock for each SM. */
 static const struct {
     double launch, crowded_factor;    /* Busy SMs lower the clock. */
