@@ -54,7 +54,7 @@ static void admit(sm_group *g, tenant *t, int index)
 
 static void place_blocks(gpu_floor *f, tenant *t, int index)
 {
-    int rooms[MAX_SM_GROUPS];
+    int rooms[MAX_SM_GROUPS] = {0};
     for (int i = 0; i < f->count && t->unplaced; i++) rooms[i] = room_for(&f->groups[i], t);
     while (t->unplaced) {
         int roomiest = 0;
