@@ -51,14 +51,20 @@ double cost_soft_maximum(const double *values, size_t count, int squarings)
     return sum;
 }
 
+static cost_limit binding_limit(const kernel_cost *cost)
+{
+    int longest = 0;
+    for (int limit = 1; limit < LIMIT_COUNT; limit++)
+        if (cost->limit_us[limit] > cost->limit_us[longest]) longest = limit;
+    return (cost_limit)longest;
+}
+
 kernel_cost cost_from_clocks(const device_desc *device, kernel_cost cost)
 {
     const double us_per_clock = 1e-3 / device->clock_ghz;
     cost.time_us *= us_per_clock;
-    for (int i = 0; i < LIMIT_COUNT; i++) {
-        cost.limit_us[i] *= us_per_clock;
-        if (cost.limit_us[i] > cost.limit_us[cost.binding]) cost.binding = (cost_limit)i;
-    }
+    for (int i = 0; i < LIMIT_COUNT; i++) cost.limit_us[i] *= us_per_clock;
+    cost.binding = binding_limit(&cost);
     return cost;
 }
 
@@ -86,8 +92,7 @@ kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand
     cost.limit_us[LIMIT_SHARED] = blocks * shared * us_per_clock;
     cost.limit_us[LIMIT_ISSUE] = blocks * issue * us_per_clock;
     cost.limit_us[LIMIT_LATENCY] = ceil(cost.waves) * demand->stall_clocks * us_per_clock;
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        if (cost.limit_us[limit] > cost.limit_us[cost.binding]) cost.binding = (cost_limit)limit;
+    cost.binding = binding_limit(&cost);
 
     /* A block's waits add to its own work, and not to that of its SM. */
     double times_us[LIMIT_COUNT];

@@ -15,7 +15,8 @@ typedef struct neighbourhood {
 static stage_costs costs_of_stage(const plan *p, int first)
 {
     stage_costs costs = {0};
-    for (int i = first; i < p->step_count && p->steps[i].stage == p->steps[first].stage; i++)
+    if (first == p->step_count) return costs;
+    for (int i = first, end = stage_end(p, first); i < end; i++)
         costs.of[costs.count++] = &p->steps[i].choice.config.cost;
     return costs;
 }
