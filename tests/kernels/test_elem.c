@@ -1,5 +1,6 @@
 /* Conversions between element types. Arrays take the processor's F16C instructions where it has them, and
  * single values never do, so each test tries both against the reference's own conversions. */
+#include "kernels/cuda/tf32.h"
 #include "kernels/tensor.h"
 #include "tests/support/random.h"
 #include "tests/support/reference.h"
@@ -111,6 +112,25 @@ static void known_values_have_their_known_bits(void **state)
     }
 }
 
+static void tf32_rounds_to_nearest_and_keeps_the_range(void **state)
+{
+    (void)state;
+    static const uint32_t known[][2] = {
+        {0x3f800fff, 0x3f800000}, {0x3f801000, 0x3f802000}, {0xbf801000, 0xbf802000},
+        {0x3fffffff, 0x40000000}, {0x00001000, 0x00002000}, {0x80000000, 0x80000000},
+        {0x7f7fdfff, 0x7f7fe000}, {0x7f7ff000, 0x7f7fe000}, {0xff7fffff, 0xff7fe000},
+        {0x7f800000, 0x7f800000}, {0x7f800001, 0x7fc00000}, {0xffffffff, 0xffffe000},
+    };
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        float value;
+        memcpy(&value, &known[i][0], sizeof value);
+        value = nearest_tf32(value);
+        uint32_t bits;
+        memcpy(&bits, &value, sizeof bits);
+        assert_int_equal(bits, known[i][1]);
+    }
+}
+
 static void bytes_round_and_saturate(void **state)
 {
     (void)state;
@@ -131,6 +151,7 @@ int main(void)
         cmocka_unit_test(every_tie_and_its_neighbours_round_to_nearest_even),
         cmocka_unit_test(random_floats_narrow_as_the_reference_does),
         cmocka_unit_test(known_values_have_their_known_bits),
+        cmocka_unit_test(tf32_rounds_to_nearest_and_keeps_the_range),
         cmocka_unit_test(bytes_round_and_saturate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,7 @@
 #include "kernels/cuda/conv/packing.h"
 
-#include <math.h>
+#include "kernels/cuda/tf32.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -120,16 +121,6 @@ static bool pack_direct(const problem *p, const float *const *constants, void *p
 }
 
 const weight_packing direct_packing = {.bytes = direct_bytes, .pack = pack_direct};
-
-/* The tensor cores would drop the low 13 bits instead. */
-static float nearest_tf32(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    bits = isnan(value) ? 0x7fc00000 : (bits + 0x1000) & 0xffffe000;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
 
 /* Overwrites values. */
 static void convert_for_mma(const problem *p, float *values, size_t count, void *to)

@@ -2,21 +2,10 @@
  * {64 output channels, block of input channels, tap, part}, each a swizzled stage of 64 rows. */
 #include "kernels/cuda/hopper/channel_packing.cuh"
 #include "kernels/cuda/hopper/wgmma_layout.h"
-
-#include <string.h>
+#include "kernels/cuda/tf32.h"
 
 namespace
 {
-
-/* Tensor cores would drop the low bits instead. */
-__host__ __device__ float round_to_tf32(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    if ((bits & 0x7fffffff) < 0x7f7ff000) bits = (bits + 0x1000) & 0xffffe000;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
 
 struct wgmma_packer {
     precision mode;
@@ -30,7 +19,7 @@ struct wgmma_packer {
 
     __host__ __device__ void write(float value, char *stage, int row, int column) const
     {
-        const float high = round_to_tf32(value);
+        const float high = nearest_tf32(value);
         if (mode == PRECISION_FP16)
             swizzled_cell<half>(stage, row, column) = value;
         else if (mode == PRECISION_BF16)
@@ -38,7 +27,7 @@ struct wgmma_packer {
         else
             swizzled_cell<float>(stage, row, column) = high;
         if (mode == PRECISION_FP32)
-            swizzled_cell<float>(stage + GROUP_WEIGHT_BYTES, row, column) = round_to_tf32(value - high);
+            swizzled_cell<float>(stage + GROUP_WEIGHT_BYTES, row, column) = nearest_tf32(value - high);
     }
 
     /* Returns the stage after the filter's last. */
