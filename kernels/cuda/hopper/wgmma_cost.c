@@ -21,6 +21,7 @@ static const struct {
     double between_tiles, two_group_between_tiles;
     double exchange, exchange_rate, exchange_barrier;
     double cached_share, early_weight_bytes, memory_wait_share;
+    double tf32_narrow_launch, tf32_store_wait_share; /* tf32 has the least arithmetic to hide its bytes. */
 } H100 = {
     .launch = 292,
     .unpatched_launch = 1260,
@@ -67,6 +68,8 @@ static const struct {
     .cached_share = 0.323,
     .early_weight_bytes = 5.82e+06,
     .memory_wait_share = 0.263,
+    .tf32_narrow_launch = 300,
+    .tf32_store_wait_share = 1,
 };
 
 static const double STREAMING_SHARE = 0.82; /* Of the datasheet's bandwidth. */
@@ -146,7 +149,11 @@ static double tile_period(const problem *p, const wgmma_tiling *t, const tile_wo
 {
     const double pause = w->writing + (t->groups > 1 ? H100.two_group_between_tiles : H100.between_tiles);
     const double residual = problem_has(p, CONV_RESIDUAL) ? H100.residual_latency : 0;
-    const double limits[] = {w->loop + fmax(pause, t->pixel_stages == 1 ? H100.single_stage_wait : 0),
+    /* A single output stage cannot be written until the tile before has left it. */
+    const double store_wait =
+        p->precision == PRECISION_TF32 && t->output_stages == 1 ? H100.tf32_store_wait_share * w->store : 0;
+    const double limits[] = {w->loop + store_wait +
+                                 fmax(pause, t->pixel_stages == 1 ? H100.single_stage_wait : 0),
                              (pause + w->store + residual) / t->output_stages, w->store};
     return cost_soft_maximum(limits, COUNT_OF(limits), 3);
 }
@@ -174,7 +181,9 @@ static double launch_clocks(const problem *p, const wgmma_tiling *t, const wgmma
     return H100.launch + (t->patch ? 0 : H100.unpatched_launch) + (loads_taps(p, t) ? H100.tap_launch : 0) +
            (resident > 1 ? H100.twin_launch : 0) + (t->groups == 1 ? H100.lone_group_launch : 0) +
            (l->last_main_slices < STEP_SLICES ? H100.short_block_launch : 0) +
-           (t->pixel_stages <= 2 ? H100.shallow_ring_launch : 0) + H100.late_start * fmin(filled_sms, 1);
+           (t->pixel_stages <= 2 ? H100.shallow_ring_launch : 0) +
+           (p->precision == PRECISION_TF32 && t->pixels < GROUP_CHANNELS ? H100.tf32_narrow_launch : 0) +
+           H100.late_start * fmin(filled_sms, 1);
 }
 
 kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_tiling *t)
