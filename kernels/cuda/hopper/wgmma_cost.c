@@ -73,6 +73,7 @@ static const struct {
 };
 
 static const double STREAMING_SHARE = 0.82; /* Of the datasheet's bandwidth. */
+enum { WIDE_TILE_PIXELS = 64 };
 
 /* One tile of a block that has its SM to itself. */
 typedef struct tile_work {
@@ -182,7 +183,7 @@ static double launch_clocks(const problem *p, const wgmma_tiling *t, const wgmma
            (resident > 1 ? H100.twin_launch : 0) + (t->groups == 1 ? H100.lone_group_launch : 0) +
            (l->last_main_slices < STEP_SLICES ? H100.short_block_launch : 0) +
            (t->pixel_stages <= 2 ? H100.shallow_ring_launch : 0) +
-           (p->precision == PRECISION_TF32 && t->pixels < GROUP_CHANNELS ? H100.tf32_narrow_launch : 0) +
+           (p->precision == PRECISION_TF32 && t->pixels < WIDE_TILE_PIXELS ? H100.tf32_narrow_launch : 0) +
            H100.late_start * fmin(filled_sms, 1);
 }
 
