@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A slot of as many bytes as a float item takes the crop of a photo with up to thrice the item's pixels. */
+/* A slot of as many bytes as a float item takes the crop of a photo with up to four times the item's pixels.
+ */
 enum { SLOT_BYTES_A_PIXEL = 12, LEAST_SLOT_BYTES = 64 << 10, SLOT_ALIGNMENT = 256 };
 
 cnnrt_status staged_batch_create(const cnnrt_engine *engine, size_t input_index,
@@ -93,21 +94,35 @@ bool staged_batch_put_taps(const staged_batch *staged, size_t place, const pixel
     return true;
 }
 
+/* Without their alpha, which nothing reads: with it, the crop of a common square photo would not fit its
+ * slot. */
+static void copy_colours(const uint8_t *from, size_t count, char *to)
+{
+    for (size_t x = 0; x + 1 < count; x++) memcpy(to + 3 * x, from + 4 * x, 4); /* A word moves at once. */
+    memcpy(to + 3 * (count - 1), from + 4 * (count - 1), 3);
+}
+
 static bool put_pixels(const staged_batch *staged, size_t place, const cnnrt_image_info *image)
 {
     span columns, rows;
     if (!describe_picture(staged, place, image, &columns, &rows)) return false;
-    const size_t step = (size_t)pixel_bytes(image->format), row_bytes = (size_t)columns.count * step;
+    const size_t step = (size_t)pixel_bytes(image->format), kept = step == 4 ? 3 : step;
+    const size_t row_bytes = (size_t)columns.count * kept;
     const size_t at = place * staged->slot_bytes + staged->used_bytes[place];
     staged->used_bytes[place] += (size_t)rows.count * row_bytes;
     if (staged->used_bytes[place] > staged->slot_bytes) return false;
     const uint8_t *corner =
         image->pixels + (size_t)rows.begin * image->row_bytes + (size_t)columns.begin * step;
-    for (size_t y = 0; y < (size_t)rows.count; y++)
-        memcpy(staged->slots + at + y * row_bytes, corner + y * image->row_bytes, row_bytes);
+    for (size_t y = 0; y < (size_t)rows.count; y++) {
+        char *row = staged->slots + at + y * row_bytes;
+        if (kept == step)
+            memcpy(row, corner + y * image->row_bytes, row_bytes);
+        else
+            copy_colours(corner + y * image->row_bytes, (size_t)columns.count, row);
+    }
     picture *out = &staged->pictures[place];
     out->pixels_at = (int64_t)at;
-    out->x_step = (int64_t)step;
+    out->x_step = (int64_t)kept;
     out->y_step = (int64_t)row_bytes;
     return true;
 }
