@@ -1,5 +1,6 @@
 #include "samples/infer/image_engines.h"
 
+#include "kernels/cpu/thread_pool.h"
 #include "loaders/file_bytes.h"
 #include "loaders/gpu_loader.h"
 #include "runtime/base/error.h"
@@ -8,15 +9,21 @@
 
 /* 32 ImageNet crops keep a GPU busier than any CPU can decode for. Larger inputs get smaller batches. */
 enum { USUAL_SIDE = 224, YOLO_SIDE = 640, USUAL_BATCH = 32, BATCH_PIXELS = USUAL_BATCH * 256 * 256 };
-/* The GPU's decoders take several pictures at a time, so they get larger batches, and only from a list that
- * is long enough to repay loading nvJPEG. */
-enum { DECODING_BATCH_FACTOR = 2, LEAST_IMAGES_FOR_GPU = 1024 };
+/* The GPU's decoders take several pictures at a time, so they get larger batches. Opening and closing nvJPEG
+ * takes about a second, which only a long list repays. Decoding on the CPU meanwhile gains nothing: with
+ * every core busy, the opening takes twice as long. */
+enum { DECODING_BATCH_FACTOR = 2, LEAST_IMAGES_A_WORKER = 1024 };
+
+int64_t decoding_workers(const network *net)
+{
+    return net->args->workers ? net->args->workers : usable_cores();
+}
 
 bool wants_gpu_decoding(const network *net, size_t image_count)
 {
     const cnnrt_decoder asked = net->args->decoder;
-    return asked == CNNRT_DECODER_GPU ||
-           (asked == CNNRT_DECODER_AUTO && image_count >= LEAST_IMAGES_FOR_GPU && gpu_loader_has_nvjpeg());
+    const bool is_long = (int64_t)image_count >= LEAST_IMAGES_A_WORKER * decoding_workers(net);
+    return asked == CNNRT_DECODER_GPU || (asked == CNNRT_DECODER_AUTO && is_long && gpu_loader_has_nvjpeg());
 }
 
 /* The input's shape, from the model or --shape. The batch, the height and the width may still be open. */

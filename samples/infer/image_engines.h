@@ -6,6 +6,7 @@
 
 cnnrt_status image_engines_create(network *net, size_t image_count);
 
+int64_t decoding_workers(const network *net);
 /* Whether to try the GPU's decoders for this many images. */
 bool wants_gpu_decoding(const network *net, size_t image_count);
 

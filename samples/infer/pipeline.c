@@ -1,6 +1,5 @@
 #include "samples/infer/pipeline.h"
 
-#include "kernels/cpu/thread_pool.h"
 #include "loaders/file_bytes.h"
 #include "loaders/gpu_loader.h"
 #include "loaders/image_decode.h"
@@ -272,8 +271,7 @@ cnnrt_status pipeline_run(const network *net, const image_list *images, const cn
                           batch_consumer *consume, void *context)
 {
     const int64_t batch_size = network_batch(net), batch_count = ceil_div((int64_t)images->count, batch_size);
-    const int64_t workers =
-        min_i64(net->args->workers ? net->args->workers : usable_cores(), (int64_t)images->count);
+    const int64_t workers = min_i64(decoding_workers(net), (int64_t)images->count);
     /* Those being run, the one being consumed, and enough that one slow image does not idle the other
      * decoders. */
     const int64_t slots = net->engine_count + 2 + ceil_div(4 * workers, batch_size);

@@ -2,8 +2,9 @@
 """Images a second from a folder of ImageNet-sized JPEGs through ResNet-50: infer beside a torchvision DataLoader.
 
 Both decode on every core, run fp16 on the GPU, and bring each image's top 5 to the host. Start-up is left out of
-both. infer runs twice: as it chooses, which is with nvJPEG where that works, and with --decoder cpu. Needs torch,
-torchvision, onnx and pillow. Prints one JSON line.
+both: the DataLoader's workers have started, and infer is timed as its results arrive. The figure
+`with_nvjpeg_start_images_per_s` also counts opening and closing nvJPEG. infer runs twice: as it chooses, which is
+with nvJPEG where that works, and with --decoder cpu. Needs torch, torchvision, onnx and pillow. Prints one JSON line.
 """
 
 import argparse
@@ -62,9 +63,11 @@ def export(network, path):
 def infer_summary(arguments, model, folder, decoder):
     command = [arguments.infer, model, folder, "--device", arguments.device, "--precision", "fp16"]
     command += ["--workers", str(arguments.workers), "--decoder", decoder, "--json", "--summary"]
-    lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    assert len(lines) == arguments.images + 1
-    return json.loads(lines[-1])
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as infer:
+        arrivals = [(time.perf_counter(), line) for line in infer.stdout]
+    assert infer.returncode == 0 and len(arrivals) == arguments.images + 1
+    counted = arrivals[arguments.images // 50 : -1]  # Once the pipeline is full.
+    return json.loads(arrivals[-1][1]) | {"running_images_per_s": len(counted) / (counted[-1][0] - counted[0][0])}
 
 
 @torch.inference_mode()
@@ -95,7 +98,7 @@ def main():
     parser.add_argument("infer")
     parser.add_argument("--model", help="a ResNet-50 with an open batch; by default torchvision's is exported")
     parser.add_argument("--photos", type=Path, help="a folder of real JPEGs, in place of made ones")
-    parser.add_argument("--images", type=int, default=16384)
+    parser.add_argument("--images", type=int, default=50000)
     parser.add_argument("--workers", type=int, default=16)
     parser.add_argument("--batch", type=int, default=64, help="the DataLoader's; infer chooses its own")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
@@ -109,14 +112,15 @@ def main():
         if not arguments.model:
             export(network, model)
         chosen, on_cpu = (infer_summary(arguments, model, folder, decoder) for decoder in ("auto", "cpu"))
-        ours = chosen["images_per_s"]
+        ours = chosen["running_images_per_s"]
         print(f"infer: {ours:.0f} images/s", file=sys.stderr)
         theirs = data_loader_rate(arguments, network, folder)
     figures = {
         "speedup": round(ours / theirs, 2),
         "images_per_s": round(ours),
+        "with_nvjpeg_start_images_per_s": round(chosen["images_per_s"]),
         "decoded_on_gpu": chosen["decoded_on_gpu"],
-        "cpu_decoder_images_per_s": round(on_cpu["images_per_s"]),
+        "cpu_decoder_images_per_s": round(on_cpu["running_images_per_s"]),
         "data_loader_images_per_s": round(theirs),
     }
     setting = {"images": arguments.images, "mean_file_bytes": round(mean_bytes), "workers": arguments.workers}

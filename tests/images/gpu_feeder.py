@@ -162,11 +162,12 @@ def test_a_detector_finds_the_same_boxes_in_a_batch_that_the_gpu_made(tmp_path):
     assert infer_json(model, *photos, "--batch", 2, "--decoder", "gpu", device="cuda") == expected
 
 
-@pytest.mark.parametrize(("count", "options", "on_gpu"), [(1023, "", 0), (1024, "", 1024), (1024, "--decoder cpu", 0)])
+@pytest.mark.parametrize(("count", "options", "on_gpu"), [(2047, "", 0), (2048, "", 2048), (2048, "--decoder cpu", 0)])
 def test_only_a_long_list_goes_to_the_hardware_unasked(tmp_path, count, options, on_gpu):
     model = echo_model(tmp_path / "m.onnx", ["n", 1, 2, 2])
     (tmp_path / "a.jpg").write_bytes(encode(cat(32, 32)))
-    words = (model, *[tmp_path / "a.jpg"] * count, "--resize", 32, "--json", "--summary", *options.split())
+    words = (model, *[tmp_path / "a.jpg"] * count, "--resize", 32, "--workers", 2, "--json", "--summary")
+    words += tuple(options.split())
     assert json_lines(infer(*words, device="cuda").stdout)[-1]["decoded_on_gpu"] == on_gpu
 
 
