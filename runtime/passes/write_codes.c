@@ -1,6 +1,6 @@
 /* Node -> Quantise becomes a node that writes the codes, if nothing else reads its result and a kernel can.
  * Quantising is monotonic and takes each number alone, so it first moves up through a Concat and through the
- * nodes that only move numbers. */
+ * nodes that only move numbers. Before a resize that enlarges, it is worth a step of its own. */
 #include "runtime/passes/quantised.h"
 
 #include <stdlib.h>
@@ -19,11 +19,17 @@ static int operand_like_output(const graph *g, const node *n)
     return blends_maps(g, n) ? 0 : NO_OPERAND;
 }
 
+static bool enlarges(const graph *g, const node *n)
+{
+    return resizes_maps(g, n) && only_moves(g, n) && g->values[n->inputs[0]].type == ELEM_F32 &&
+           shape_elems(&g->values[n->output].shape) > shape_elems(&g->values[n->inputs[0]].shape);
+}
+
 static bool can_write(const graph *g, const value_use *uses, const bool *is_open, const node *n)
 {
     const int operand = operand_like_output(g, n);
     if (operand != NO_OPERAND && codes_behind(g, uses, n->inputs[operand]) == NO_VALUE) return false;
-    if (only_moves(g, n)) return is_open[n->inputs[0]];
+    if (only_moves(g, n)) return is_open[n->inputs[0]] || enlarges(g, n);
     if (has_filter(n) || node_computes(n, OP_REDUCE)) return is_quantised(g, n->inputs[0]);
     return n->kind == NODE_CONCAT || node_computes(n, OP_ELEMENTWISE) || blends_maps(g, n);
 }
@@ -47,6 +53,25 @@ static void hand_up(graph *g, const value_use *uses, const bool *is_open, node *
     }
 }
 
+static cnnrt_status quantise_before_resizes(graph *g)
+{
+    node *nodes, *end;
+    TRY(take_nodes(g, &nodes, &end));
+    for (node *n = nodes; n != end; n++) {
+        if (is_quantised(g, n->output) && enlarges(g, n)) {
+            int real = n->inputs[0];
+            TRY(add_value_like(g, n->output, g->values[real].shape, &n->inputs[0]));
+            TRY(graph_add_node(g, &(node){.op = OP_ELEMENTWISE,
+                                          .name = n->name,
+                                          .inputs = &real,
+                                          .input_count = 1,
+                                          .output = n->inputs[0]}));
+        }
+        TRY(graph_add_node(g, n));
+    }
+    return CNNRT_OK;
+}
+
 cnnrt_status pass_write_codes(graph *g, const value_use *uses)
 {
     /* Real numbers with one reader, whose node could write codes instead. */
@@ -58,5 +83,5 @@ cnnrt_status pass_write_codes(graph *g, const value_use *uses)
     for (int i = g->node_count - 1; i >= 0; i--)
         if (is_quantised(g, g->nodes[i].output)) hand_up(g, uses, is_open, &g->nodes[i]);
     free(is_open);
-    return CNNRT_OK;
+    return quantise_before_resizes(g);
 }

@@ -70,7 +70,7 @@ class RandomBlock:
         g, (n, h, w) = self.g, self.size
         x, channels = self.maps[-1] if g.rng.random() < 0.6 else pick(g, self.maps)
         other, other_channels = pick(g, self.maps)
-        kind = pick(g, ("conv", "conv", "residual", "residual", "pool", "halve", "concat", "slice", "shuffle", "gate"))
+        kind = pick(g, ("conv", "residual") * 2 + ("pool", "halve", "double", "concat", "slice", "shuffle", "gate"))
         if kind == "conv":
             k = pick(g, (channels, 7, 16, 48, 80))
             x, channels = self.layer(x, channels, k), k
@@ -83,6 +83,9 @@ class RandomBlock:
             x = self.maybe_quantised(self.layer(x, channels, channels))
             x = self.maybe_quantised(g.op(pick(g, ("MaxPool", "AveragePool")), x, kernel_shape=[2, 2], strides=[2, 2]))
             x = self.quantised(g.op("Resize", x, "", [1.0, 1.0, 2.0, 2.0], mode=pick(g, ("nearest", "linear"))))
+        elif kind == "double":
+            x = self.quantised(g.op("Resize", x, "", [1.0, 1.0, 2.0, 2.0], mode="nearest"))
+            x = g.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
         elif kind == "concat" and channels + other_channels < 130:
             x, channels = g.op("Concat", x, other, axis=1), channels + other_channels
         elif kind == "slice" and channels > 16:
@@ -123,7 +126,7 @@ def random_graph_is_exact(args, seed):
 
 
 def bottleneck(g):
-    x = rounded(g, conv(g, rounded(g, g.input(8, 3, 64, 64), zero=np.int8(5)), 3, 64, 7, strides=[2, 2]))
+    x = rounded(g, conv(g, rounded(g, g.input(8, 3, 224, 224), zero=np.int8(5)), 3, 64, 7, strides=[2, 2]))
     x = rounded(g, g.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4))
     y = rounded(g, conv(g, rounded(g, conv(g, x, 64, 64)), 64, 64, 1), 1 / 8, np.int8(11))
     y = rounded(g, g.op("GlobalAveragePool", rounded(g, g.op("Add", y, x))), 1 / 64)
@@ -139,6 +142,13 @@ def detector_block(g):
     x = g.op("Transpose", g.input(8, 32, 32, 64), perm=[0, 3, 1, 2])
     y = layer(g.op("Concat", layer(x, 64, 3), layer(x, 64, 1), axis=1), 128, 1)
     g.check("Transpose", y, perm=[0, 2, 3, 1])
+
+
+def upsampled_and_kept(g):
+    x = g.op("Relu", g.op("Transpose", g.input(8, 16, 16, 64), perm=[0, 3, 1, 2]))
+    larger = g.op("Resize", x, "", [1.0, 1.0, 2.0, 2.0], mode="nearest")
+    g.output(rounded(g, larger))
+    g.check("Sigmoid", x)
 
 
 def layers_in_floats(g):
@@ -167,6 +177,8 @@ def plans_for_an_h100(args):
                       ("wgmma", "q8,q8>q8", "+round +residual"), ("reduce", "q8>q8", ""), ("", "q8>f32", "+round")]),
         (detector_block, [("elementwise", "f32>q8", ""), ("wgmma", "q8>q8", "+round silu"),
                           ("wgmma", "q8>q8", "+round silu"), ("wgmma", "q8>f16", "+round silu"), ("", "f16>f32", "")]),
+        (upsampled_and_kept, [("", "f32>f16", "relu"), ("", "f16>f32", "sigmoid"), ("", "f16>q8", ""),
+                              ("resize", "q8>q8", ""), ("", "q8>f32", "")]),
     ):  # fmt: skip
         found, message = plan_of(args, fill, "--card", "h100", "--kernels", "stem,wgmma")
         if "without CUDA" in message:
