@@ -35,8 +35,11 @@ static bool takes_fusions(const kernel_def *kernel, const problem *p)
 int kernel_configure(const kernel_def *kernel, const problem *p, const device_desc *device,
                      kernel_config configs[MAX_CONFIGS])
 {
-    if (kernel->op != p->op || !takes_types(&kernel->types, p)) return 0;
-    if (operation_convolves(p->op) && !takes_fusions(kernel, p)) return 0;
+    if (p->link.before && !kernel->takes_chains) return 0;
+    for (const problem *link = p; link; link = link->link.before) {
+        if (kernel->op != link->op || !takes_types(&kernel->types, link)) return 0;
+        if (operation_convolves(link->op) && !takes_fusions(kernel, link)) return 0;
+    }
     memset(configs, 0, MAX_CONFIGS * sizeof *configs);
     return kernel->configure(p, device, configs);
 }

@@ -22,11 +22,10 @@ typedef struct kernel_config {
 
 static inline bool is_packed_operand(int operand)
 {
-    return operand == CONV_FILTER || operand == CONV_SCALE || operand == CONV_SIDE_FILTER ||
-           operand == CONV_SIDE_SCALE || operand == CONV_STEP;
+    return operand == CONV_FILTER || operand == CONV_SCALE || operand == CONV_STEP;
 }
 
-/* Of one output channel, in one of a convolution's filters or scales. 0 for any other operand. */
+/* Of one output channel, in a convolution's filter, scale or step. 0 for any other operand. */
 static inline size_t channel_elems(const problem *p, int operand)
 {
     const tensor *t = &p->inputs[operand];
@@ -41,7 +40,7 @@ typedef struct channel_run {
 } channel_run;
 
 /* A layout of convolution weights. Engines share packed weights, so the bytes may depend only on the
- * filter's dims, the groups, the precision, the types, the fusions' filters and the constants, bias included.
+ * filter's dims, the groups, the precision, the types, and the constants, bias included.
  * Those of a transposed convolution may also depend on its window. */
 typedef struct weight_packing {
     size_t (*bytes)(const problem *p);
@@ -72,7 +71,14 @@ typedef struct launch_args {
     bool backwards;       /* CUDA: a hint to start with the last pixels, which are still in L2. */
     thread_pool *threads; /* CPU: NULL means this thread alone. */
     int32_t *fault; /* Where a kernel leaves a run_fault, or NULL. It writes nothing if it finds none. */
+    /* The addresses of the link before, in a chain. A map that another link makes has none as an operand. */
+    const struct launch_args *before;
 } launch_args;
+
+static inline const launch_args *args_back(const launch_args *args, int links)
+{
+    return links ? args_back(args->before, links - 1) : args;
+}
 
 /* The types that a kernel takes. The parameters are those of the operation's row. */
 typedef struct kernel_types {
@@ -92,7 +98,8 @@ typedef struct kernel_def {
     operation op;
     kernel_types types;
     unsigned fusions;              /* The conv_fusion bits that it may be offered. */
-    const weight_packing *packing; /* NULL: it reads its constants as they are. */
+    bool takes_chains;             /* The types and the fusions then hold for every link. */
+    const weight_packing *packing; /* NULL: it reads its constants as they are. Each link is packed alone. */
 
     /* Pure. Writes up to MAX_CONFIGS configurations, which start as zeros, and returns how many: 0 if the
      * kernel cannot run this problem on this device. */

@@ -2,8 +2,7 @@
 #include "kernels/problem.h"
 
 enum {
-    WEIGHTS = 1 << CONV_FILTER | 1 << CONV_BIAS | 1 << CONV_SCALE | 1 << CONV_SIDE_FILTER |
-              1 << CONV_SIDE_SCALE | 1 << CONV_RAMP | 1 << CONV_STEP,
+    WEIGHTS = 1 << CONV_FILTER | 1 << CONV_BIAS | 1 << CONV_SCALE | 1 << CONV_RAMP | 1 << CONV_STEP,
     SCALE_AND_BIAS = 1 << 1 | 1 << 2,
     INDICES = 1 << 1
 };

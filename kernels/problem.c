@@ -2,6 +2,8 @@
 
 #include "kernels/quantisation.h"
 
+#include <string.h>
+
 static int window_count(const window *w, int axis, int64_t input_size)
 {
     const int64_t reach = window_reach(w, axis);
@@ -37,6 +39,26 @@ bool conv_is_product(const problem *p)
     return z.r == z.h && z.s == z.w && tensor_pixel_pitch(&p->inputs[CONV_INPUT]) == z.c;
 }
 
+bool conv_is_pointwise(const conv_params *conv)
+{
+    const window *w = &conv->window;
+    return conv->groups == 1 && w->size[0] == 1 && w->size[1] == 1 && !w->pad_begin[0] && !w->pad_begin[1] &&
+           !w->pad_end[0] && !w->pad_end[1];
+}
+
+bool conv_keeps_pixels(const problem *p)
+{
+    const conv_params *conv = &p->params.conv;
+    return conv_is_pointwise(conv) && conv->window.stride[0] == 1 && conv->window.stride[1] == 1;
+}
+
+bool conv_pads_with_codes(const problem *p)
+{
+    const window *w = &p->params.conv.window;
+    return conv_is_quantised(p) && p->inputs[CONV_INPUT].quantisation.zero_point != 0 &&
+           (w->pad_begin[0] || w->pad_begin[1] || w->pad_end[0] || w->pad_end[1]);
+}
+
 bool conv_pools_two_by_two(const problem *p)
 {
     const conv_sizes z = conv_sizes_of(p);
@@ -48,12 +70,25 @@ bool conv_pools_two_by_two(const problem *p)
            activation_is_clip(p->params.conv.activation) && !problem_has(p, CONV_RESIDUAL);
 }
 
-void conv_filter_row(const problem *p, const float *const *constants, int first_operand, int k, float *row)
+bool requantisation_is_plain(const problem *p)
 {
-    const int scale_operand = first_operand == CONV_FILTER ? CONV_SCALE : CONV_SIDE_SCALE;
-    const int64_t *dims = p->inputs[first_operand].dims, channels = dims[1], taps = dims[2] * dims[3];
-    const float *filter = constants[first_operand] + k * channels * taps;
-    const float scale = problem_has(p, scale_operand) ? constants[scale_operand][k] : 1;
+    return p->output.type == ELEM_Q8 && activation_is_clip(p->params.conv.activation) &&
+           !(p->params.conv.fusions & FUSE_LATE_RESIDUAL) &&
+           (!problem_has(p, CONV_RESIDUAL) || p->inputs[CONV_RESIDUAL].type == ELEM_Q8);
+}
+
+bool requantisation_is_table(const problem *p)
+{
+    if (p->params.conv.rounding.step == 0 || requantisation_is_plain(p)) return false;
+    if (!problem_has(p, CONV_RESIDUAL)) return p->output.type == ELEM_Q8 || p->output.type == ELEM_F16;
+    return p->output.type == ELEM_F16 && p->params.conv.fusions & FUSE_LATE_RESIDUAL;
+}
+
+void conv_filter_row(const problem *p, const float *const *constants, int k, float *row)
+{
+    const int64_t *dims = p->inputs[CONV_FILTER].dims, channels = dims[1], taps = dims[2] * dims[3];
+    const float *filter = constants[CONV_FILTER] + k * channels * taps;
+    const float scale = problem_has(p, CONV_SCALE) ? constants[CONV_SCALE][k] : 1;
     if (conv_is_quantised(p)) {
         for (int64_t tap = 0; tap < taps; tap++)
             for (int64_t c = 0; c < channels; c++)
@@ -88,9 +123,19 @@ double problem_flops(const problem *p)
     if (p->op == OP_MATMUL) return 2.0 * (double)tensor_elems(&p->output) * (double)x->dims[x->rank - 1];
     if (!operation_convolves(p->op)) return 0;
     const conv_sizes z = conv_sizes_of(p);
-    double weights = (double)tensor_elems(&p->inputs[CONV_FILTER]);
-    if (problem_has(p, CONV_SIDE_FILTER)) weights += (double)tensor_elems(&p->inputs[CONV_SIDE_FILTER]);
-    return 2.0 * weights * z.n * (p->op == OP_CONV ? (double)z.p * z.q : (double)z.h * z.w);
+    const double weights = (double)tensor_elems(&p->inputs[CONV_FILTER]);
+    return 2.0 * weights * z.n * (p->op == OP_CONV ? (double)z.p * z.q : (double)z.h * z.w) +
+           (p->link.before ? problem_flops(p->link.before) : 0);
+}
+
+bool problems_are_equal(const problem *a, const problem *b)
+{
+    for (; a && b; a = a->link.before, b = b->link.before)
+        if (memcmp((const char *)a, (const char *)b, offsetof(problem, link)) != 0 ||
+            a->link.input_from != b->link.input_from || a->link.residual_from != b->link.residual_from ||
+            a->link.stays_on_chip != b->link.stays_on_chip)
+            return false;
+    return a == b;
 }
 
 static double distinct_elems(const tensor *t)
@@ -102,11 +147,12 @@ static double distinct_elems(const tensor *t)
 
 double problem_bytes(const problem *p)
 {
-    double bytes = 0;
-    for (int i = 0; i < MAX_OUTPUTS && p->outputs[i].rank; i++) bytes += (double)tensor_bytes(&p->outputs[i]);
+    double bytes = p->link.before ? problem_bytes(p->link.before) : 0;
+    for (int i = 0; i < MAX_OUTPUTS && p->outputs[i].rank && !p->link.stays_on_chip; i++)
+        bytes += (double)tensor_bytes(&p->outputs[i]);
     for (int i = 0; i < MAX_OPERANDS; i++) {
-        if (!problem_has(p, i)) continue;
-        const bool packed = p->op == OP_CONV && (i == CONV_FILTER || i == CONV_SIDE_FILTER);
+        if (!problem_loads(p, i)) continue;
+        const bool packed = p->op == OP_CONV && i == CONV_FILTER;
         bytes +=
             distinct_elems(&p->inputs[i]) * elem_bytes(packed ? conv_operand_type(p) : p->inputs[i].type);
     }

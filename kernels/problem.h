@@ -163,11 +163,8 @@ enum {
     CONV_BIAS,     /* {K}, a constant. Always there. */
     CONV_SCALE,    /* {K}, a constant that multiplies the filter: a folded BatchNorm. Optional. */
     CONV_RESIDUAL, /* {N, K, P, Q} pixels. Optional. It may be the very memory of the output. */
-    CONV_SIDE_INPUT,
-    CONV_SIDE_FILTER,
-    CONV_SIDE_SCALE,
-    CONV_RAMP, /* {K, 4}, a dense constant of channel_ramps. With FUSE_RAMP. */
-    CONV_GATE, /* {N, C, 1, 1} pixels. With FUSE_GATED_INPUT. */
+    CONV_RAMP,     /* {K, 4}, a dense constant of channel_ramps. With FUSE_RAMP. */
+    CONV_GATE,     /* {N, C, 1, 1} pixels. With FUSE_GATED_INPUT. */
     CONV_STEP, /* {K}, a constant. Each channel's filter is its step times int8s. With FUSE_REQUANTISATION. */
     MAX_OPERANDS
 };
@@ -186,19 +183,18 @@ typedef enum conv_fusion {
     FUSE_RAW_INPUT = 1 << 0,      /* The input is dense NCHW or NHWC, in fp32 or the storage type. */
     FUSE_FP32_OUTPUT = 1 << 1,    /* The output is ELEM_F32 in a 16-bit precision. */
     FUSE_MAX_POOL = 1 << 2,       /* The output is the max pool of the activated result. */
-    FUSE_SIDE_CONV = 1 << 3,      /* Adds an unpadded 1x1 convolution of CONV_SIDE_INPUT to the sum. */
-    FUSE_AVERAGED_INPUT = 1 << 4, /* A 1x1 filter sees the mean over all pixels of the input. */
-    FUSE_LATE_RESIDUAL = 1 << 5,  /* The residual is added last, after the activation and any ramp. */
-    FUSE_RAMP = 1 << 6,           /* CONV_RAMP follows the activation. */
-    FUSE_STRIDED_OUTPUT = 1 << 7, /* The output has any strides. */
-    FUSE_GATED_INPUT = 1 << 8,    /* A 1x1 filter sees the input times CONV_GATE, rounded to its type. */
+    FUSE_AVERAGED_INPUT = 1 << 3, /* A 1x1 filter sees the mean over all pixels of the input. */
+    FUSE_LATE_RESIDUAL = 1 << 4,  /* The residual is added last, after the activation and any ramp. */
+    FUSE_RAMP = 1 << 5,           /* CONV_RAMP follows the activation. */
+    FUSE_STRIDED_OUTPUT = 1 << 6, /* The output has any strides. */
+    FUSE_GATED_INPUT = 1 << 7,    /* A 1x1 filter sees the input times CONV_GATE, rounded to its type. */
     /* A second output, of pixels, has one for each tile of pool.size results: their sum, scaled so that the
      * mean of an image is that of the first output's. */
-    FUSE_TILE_MEANS = 1 << 9,
+    FUSE_TILE_MEANS = 1 << 8,
     /* The input is quantised, so the sums are exact integers, which the epilogue scales. The residual and
      * the output may each be ELEM_Q8 or real. A raw input of floats has the quantisation that it gets on the
      * way in. */
-    FUSE_REQUANTISATION = 1 << 10,
+    FUSE_REQUANTISATION = 1 << 9,
     EPILOGUE_FUSIONS = FUSE_LATE_RESIDUAL | FUSE_RAMP,
     /* All that may come together with it. */
     QUANTISED_FUSIONS =
@@ -218,7 +214,6 @@ typedef struct conv_params {
     int groups;
     struct activation activation;
     unsigned fusions;         /* conv_fusion bits. */
-    int side_stride[2];       /* With FUSE_SIDE_CONV. */
     struct window pool;       /* With FUSE_MAX_POOL or FUSE_TILE_MEANS. */
     struct rounding rounding; /* With FUSE_REQUANTISATION. */
 } conv_params;
@@ -418,6 +413,17 @@ typedef union op_params {
  * OP_RESIZE and OP_PAD, where the dims decide. */
 unsigned operation_axes(operation op, const op_params *params, int rank);
 
+enum { MAX_LINKS = 4 };
+
+/* A chain is several convolutions that one launch computes. Each is a link: a whole problem, with weights of
+ * its own. The last link stands for the chain, and leads back through the others. */
+typedef struct chain_link {
+    const struct problem *before; /* NULL for the first link, and for a problem on its own. */
+    /* How many links back CONV_INPUT and CONV_RESIDUAL are made. 0 for a map that comes from memory. */
+    short input_from, residual_from;
+    int stays_on_chip; /* The output is never stored. Floats then need not be rounded to its type. */
+} chain_link;
+
 /* "Pixels" means that tensor_pixel_pitch is not 0. The gap after a pixel's last channel belongs to another
  * tensor: it may hold NaNs, and a kernel never writes it, unless the output owns it. Every tensor that is
  * present has rank 1 or more. */
@@ -427,6 +433,7 @@ typedef struct problem {
     op_params params;
     tensor inputs[MAX_OPERANDS];
     ONE_OR_MORE_OUTPUTS(tensor); /* Those that are absent come last, with rank 0. */
+    chain_link link;
 } problem;
 
 static inline bool problem_has(const problem *p, int operand)
@@ -434,7 +441,33 @@ static inline bool problem_has(const problem *p, int operand)
     return p->inputs[operand].rank > 0;
 }
 
-/* The arithmetic that the result needs, and the bytes of reading and writing each operand once. */
+static inline int problem_links(const problem *p)
+{
+    return p->link.before ? 1 + problem_links(p->link.before) : 1;
+}
+
+static inline const problem *problem_back(const problem *p, int links)
+{
+    return links ? problem_back(p->link.before, links - 1) : p;
+}
+
+/* How many links back the operand is made, or 0. */
+static inline int operand_from(const problem *p, int operand)
+{
+    return operand == CONV_INPUT ? p->link.input_from : operand == CONV_RESIDUAL ? p->link.residual_from : 0;
+}
+
+/* Whether the operand comes from memory. */
+static inline bool problem_loads(const problem *p, int operand)
+{
+    return problem_has(p, operand) && !operand_from(p, operand);
+}
+
+/* By their bytes, so equal chains whose padding differs do not count. */
+bool problems_are_equal(const problem *a, const problem *b);
+
+/* Of the whole chain: the arithmetic that it needs, and the bytes of loading and storing each operand once.
+ */
 double problem_flops(const problem *p);
 double problem_bytes(const problem *p);
 
@@ -449,6 +482,13 @@ static inline bool conv_is_quantised(const problem *p)
 {
     return p->op == OP_CONV && p->params.conv.fusions & FUSE_REQUANTISATION;
 }
+
+/* At most a rounding, a residual and a clip, from codes to codes. */
+bool requantisation_is_plain(const problem *p);
+
+/* A rounding and then an activation: each first code decides its result, which a table can hold. That is a
+ * code, or an fp16 number, to which a late residual may be added. */
+bool requantisation_is_table(const problem *p);
 
 /* The type in which the input and the filter are multiplied. A raw input is converted to it. */
 static inline elem_type conv_operand_type(const problem *p)
@@ -466,13 +506,20 @@ static inline elem_type conv_weight_type(const problem *p)
  * order: an unpadded 1x1 filter at stride 1, or a filter that covers the whole of a gapless input. */
 bool conv_is_product(const problem *p);
 
+/* Dense, with an unpadded 1x1 filter at any stride. */
+bool conv_is_pointwise(const conv_params *conv);
+bool conv_keeps_pixels(const problem *p); /* The same, at a stride of 1. */
+
+/* Whether it has padding, which holds a zero point other than 0. */
+bool conv_pads_with_codes(const problem *p);
+
 /* Whether the fused pool takes whole 2x2 windows at stride 2, after a clip at most and with no residual. */
 bool conv_pools_two_by_two(const problem *p);
 
 /* Writes output channel k's filter, times its scale, as {R, S, C / groups}. For packing, so constants[i] is
- * operand i in host memory. first_operand is CONV_FILTER or CONV_SIDE_FILTER. Not for OP_CONV_TRANSPOSE.
+ * operand i in host memory. Not for OP_CONV_TRANSPOSE.
  * A quantised convolution's row is its integers. */
-void conv_filter_row(const problem *p, const float *const *constants, int first_operand, int k, float *row);
+void conv_filter_row(const problem *p, const float *const *constants, int k, float *row);
 
 /* What the epilogue of a quantised convolution needs of one output channel. Its packing starts with them. */
 typedef struct filter_terms {

@@ -53,8 +53,26 @@ typedef struct wgmma_constants {
     double cluster_4_share, cluster_8_share;          /* Of the SMs that such clusters can use. */
     double cached_share, early_weight_bytes, memory_wait_share, streaming_share;
     double tf32_narrow_launch, tf32_store_wait_share; /* tf32 has the least arithmetic to hide its bytes. */
-    double activation_factor; /* Clocks of a scheduler, for each instruction of an activation. */
+    double activation_factor;          /* Clocks of a scheduler, for each instruction of an activation. */
+    double table_value, general_value; /* Instructions: with a table, and more for all but a plain clip. */
+    double padding_fill;               /* Of each load, for a zero point other than 0. */
 } wgmma_constants;
+
+/* conv/chain/bottleneck */
+typedef struct bottleneck_constants {
+    double launch, first_load;
+    double step, stage, finish, value_wait;        /* What a warpgroup waits for. */
+    double value, activation_factor, finish_issue; /* Instructions. */
+    double shared_rate, load_rate, crowded_l2_rate, weight_latency, panel_latency, residual_latency;
+    double memory_factor, cached_share;
+} bottleneck_constants;
+
+/* conv/chain/inverted */
+typedef struct inverted_constants {
+    double warp, copy, chunk, expanded, expand_step, tap, filtered, project_step, output; /* Instructions. */
+    double requantise, activation_factor, shared_factor, math_factor, memory_factor;
+    double start, chunk_wait, instruction_wait;
+} inverted_constants;
 
 /* conv/winograd, in one kernel. A pace is for a block of input channels, and for the end of a tile. */
 typedef struct winograd_fused_constants {
@@ -63,6 +81,7 @@ typedef struct winograd_fused_constants {
     double fp32[2][2];                /* Paces of 128 channels by 16 rows, and of the other shape. */
     double tf32[2][2];
     double narrow[2][2];
+    double activation_factor;
 } winograd_fused_constants;
 
 /* conv/winograd, in three kernels. */
@@ -120,8 +139,8 @@ typedef struct mma_stem_constants {
 
 /* conv/stem, on wgmma. Of a pair, the second is for floats. */
 typedef struct wgmma_stem_constants {
-    double cell_bytes, output_factor, operand_factor; /* Traffic. */
-    double cell[2], row[2], product;                  /* Instructions. */
+    double cell_bytes, output_factor, operand_factor;               /* Traffic. */
+    double cell[2], row[2], product, requantise, activation_factor; /* Instructions. */
     double start[2], load_stall, row_stall[2];
 } wgmma_stem_constants;
 
@@ -230,6 +249,8 @@ typedef struct calibration {
     streaming_constants streaming;
     level_constants level;
     wgmma_constants wgmma;
+    bottleneck_constants bottleneck;
+    inverted_constants inverted;
     winograd_fused_constants winograd_fused;
     winograd_staged_constants winograd_staged;
     tiled_constants tiled;

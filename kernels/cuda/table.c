@@ -3,6 +3,8 @@
 
 extern const kernel_def conv_wgmma_kernel;
 extern const kernel_def conv_merged_pixels;
+extern const kernel_def conv_bottleneck_kernel;
+extern const kernel_def conv_inverted_kernel;
 extern const kernel_def conv_stem_wgmma;
 extern const kernel_def conv_transpose_by_pixels;
 extern const kernel_def conv_transpose_by_rows;
@@ -61,6 +63,8 @@ extern const kernel_def cuda_pool_index;
 const kernel_def *const cuda_kernels[] = {
     &conv_wgmma_kernel,
     &conv_merged_pixels,
+    &conv_bottleneck_kernel,
+    &conv_inverted_kernel,
     &conv_stem_wgmma,
     &conv_transpose_by_pixels,
     &conv_transpose_by_rows,

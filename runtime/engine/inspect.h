@@ -9,7 +9,7 @@ typedef struct step_report {
     const char *name; /* From the model, so untrusted. */
     const char *kernel;
     const char *config;       /* Tile, stages and split. May be empty. */
-    char work[160];           /* "conv 3x3/2 1x64x56x56 -> 1x128x28x28 +residual relu" */
+    char work[256];           /* "conv 3x3/2 1x64x56x56 -> 1x128x28x28 +residual relu" */
     char types[32];           /* "q8,q8>f16" */
     const char *float_reason; /* Why it runs in floats although the model quantises it, or NULL. */
     int level;                /* Steps of one level do not depend on each other, and may run side by side. */

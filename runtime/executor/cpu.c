@@ -60,9 +60,10 @@ static void cpu_release(executor *e)
 
 static cnnrt_status run_step(executor *e, int index, const void *const *inputs, void *const *outputs)
 {
-    launch_args args = executor_step_args(e, index, inputs, outputs);
-    args.threads = threads_of(e);
-    return executor_launch(e, index, &args);
+    launch_args args[MAX_LINKS];
+    executor_step_args(e, index, inputs, outputs, args);
+    args->threads = threads_of(e);
+    return executor_launch(e, index, args);
 }
 
 static cnnrt_status cpu_run(executor *e, const void *const *inputs, void *const *outputs)

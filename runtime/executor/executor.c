@@ -52,17 +52,20 @@ static void *address_of(const executor *e, place at, const void *const *inputs, 
     return NULL;
 }
 
-launch_args executor_step_args(const executor *e, int index, const void *const *inputs, void *const *outputs)
+void executor_step_args(const executor *e, int index, const void *const *inputs, void *const *outputs,
+                        launch_args args[MAX_LINKS])
 {
-    const step *s = &e->plan->steps[index];
-    launch_args args = {.device = &e->plan->device,
-                        .packed = e->weights.packed[index],
-                        .workspace = address_of(e, s->workspace, inputs, outputs),
-                        .fault = e->faults ? e->faults + index : NULL};
-    for (int i = 0; i < MAX_OPERANDS; i++)
-        if (!step_packs_operand(s, i)) args.inputs[i] = address_of(e, s->inputs[i], inputs, outputs);
-    for (int i = 0; i < MAX_OUTPUTS; i++) args.outputs[i] = address_of(e, s->outputs[i], inputs, outputs);
-    return args;
+    for (const step *s = &e->plan->steps[index]; s; s = s->before, args++) {
+        *args = (launch_args){.device = &e->plan->device,
+                              .packed = e->weights.packed[s - e->plan->steps],
+                              .workspace = address_of(e, s->workspace, inputs, outputs),
+                              .fault = e->faults ? e->faults + index : NULL,
+                              .before = s->before ? args + 1 : NULL};
+        for (int i = 0; i < MAX_OPERANDS; i++)
+            if (!step_packs_operand(s, i)) args->inputs[i] = address_of(e, s->inputs[i], inputs, outputs);
+        for (int i = 0; i < MAX_OUTPUTS; i++)
+            args->outputs[i] = address_of(e, s->outputs[i], inputs, outputs);
+    }
 }
 
 cnnrt_status executor_launch(const executor *e, int index, const launch_args *args)

@@ -47,8 +47,10 @@ void executor_destroy(executor *e); /* Accepts NULL. */
 /* For init, once io_bytes is known: takes the lender's arena, if there is one with room for both. */
 bool executor_borrow_arena(executor *e);
 
-/* The addresses of a step's tensors, given those of the model's inputs and outputs on the same device. */
-launch_args executor_step_args(const executor *e, int index, const void *const *inputs, void *const *outputs);
+/* The addresses of a step's tensors, given those of the model's inputs and outputs on the same device. The
+ * first of args is the step's own, and leads to those of its earlier links. */
+void executor_step_args(const executor *e, int index, const void *const *inputs, void *const *outputs,
+                        launch_args args[MAX_LINKS]);
 
 /* Launches the step, and names it if that fails. */
 cnnrt_status executor_launch(const executor *e, int index, const launch_args *args);

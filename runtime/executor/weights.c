@@ -50,7 +50,7 @@ static item packed_item(const plan *p, const step *s, const void **address)
 static int list_items(const plan *p, plan_weights *weights, bool *listed, item *items)
 {
     int count = 0;
-    for (int index = 0; index < p->step_count; index++) {
+    for (int index = 0; index < p->step_count + p->link_count; index++) {
         const step *s = &p->steps[index];
         for (int i = 0; i < MAX_OPERANDS; i++) {
             const int b = s->inputs[i].buffer;
@@ -107,7 +107,7 @@ static cnnrt_status resolve_items(const plan *p, const weight_store *store, weig
 
 cnnrt_status weights_bind(const plan *p, const weight_store *store, weight_cache *cache, plan_weights *out)
 {
-    const size_t buffers = (size_t)p->buffer_count + 1, steps = (size_t)p->step_count + 1;
+    const size_t buffers = (size_t)p->buffer_count + 1, steps = (size_t)(p->step_count + p->link_count) + 1;
     out->constants = calloc(buffers, sizeof(void *));
     out->packed = calloc(steps, sizeof(void *));
     bool *listed = calloc(buffers, sizeof *listed);

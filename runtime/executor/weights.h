@@ -7,7 +7,7 @@
 
 typedef struct plan_weights {
     const void **constants; /* For each buffer. NULL unless a kernel reads it as it is. */
-    const void **packed;    /* For each step. NULL unless its kernel has a packing. */
+    const void **packed;    /* For each step and link. NULL unless its kernel has a packing. */
     uint64_t bytes;
 } plan_weights;
 

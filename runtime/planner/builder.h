@@ -20,6 +20,10 @@ typedef struct pending_step {
     shortlist others;
     bool absorbed;
     int level;
+    /* In a chain. The last link has the kernel, and the others count as absorbed. */
+    struct pending_step *before, *last_link;
+    short input_from, residual_from;
+    bool stays_on_chip;
 } pending_step;
 
 /* A point in a run: the end of a step or, for a Concat, the later of two earlier milestones. Fusion changes
@@ -59,6 +63,7 @@ cnnrt_status locate_values(builder *b);  /* lower/locations.c */
 cnnrt_status lower_graph(builder *b);    /* lower/lower.c: from nodes to pending steps. */
 cnnrt_status choose_kernels(builder *b); /* choose/steps.c: each as if it ran alone. */
 cnnrt_status fuse_steps(builder *b);     /* fuse/fuse.c */
+cnnrt_status chain_steps(builder *b);    /* fuse/chains.c */
 cnnrt_status schedule_steps(builder *b); /* schedule/schedule.c: into the plan's steps, with the next two. */
 void form_segments(plan *p);             /* schedule/segments.c */
 void refine_choices(plan *p, const shortlist *shortlists); /* choose/refine.c: with neighbours in view. */
@@ -83,7 +88,7 @@ static inline bool view_is_constant(const builder *b, const view *v)
 }
 
 /* pending.c: the list of steps. */
-problem pending_problem(const builder *b, const pending_step *d);
+problem pending_problem(const builder *b, const pending_step *d); /* With no link.before. */
 pending_step pending_copy(const char *name, const view *from, const view *to);
 /* Appends the step. Its outputs, in *d too, are then ready to be read. */
 cnnrt_status pending_add(builder *b, pending_step *d);

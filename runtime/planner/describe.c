@@ -68,22 +68,22 @@ static void append_chain(const problem *p, char *text, size_t capacity)
         APPEND(" +%s%s", ARITHMETIC[params->links[i].kind], activation_name(params->links[i].activation));
 }
 
-void problem_describe(const problem *p, char *text, size_t capacity)
+/* A later link leaves out an input that the link before it has made. */
+static void append_link(const problem *p, char *text, size_t capacity)
 {
     const bool convolves = operation_convolves(p->op);
     const conv_params *conv = &p->params.conv;
-    snprintf(text, capacity, "%s", work_name(p));
+    APPEND("%s", p->link.before ? ";" : work_name(p));
     if (convolves) append_window(&conv->window, text, capacity);
     if (convolves && conv->groups > 1) APPEND(" groups %d", conv->groups);
     if (p->op == OP_POOL) append_window(&p->params.pool.window, text, capacity);
-    APPEND(" %s -> %s", shape_print(p->inputs[0].rank, p->inputs[0].dims).text,
-           shape_print(p->output.rank, p->output.dims).text);
+    if (p->link.input_from != 1) APPEND(" %s", shape_print(p->inputs[0].rank, p->inputs[0].dims).text);
+    APPEND(" -> %s", shape_print(p->output.rank, p->output.dims).text);
     if (p->op == OP_ELEMENTWISE) append_chain(p, text, capacity);
     if (!convolves) return;
     if (conv->fusions & FUSE_RAW_INPUT) APPEND(" +convert");
     if (conv->fusions & FUSE_AVERAGED_INPUT) APPEND(" +average");
     if (conv->fusions & FUSE_GATED_INPUT) APPEND(" +gate");
-    if (conv->fusions & FUSE_SIDE_CONV) APPEND(" +shortcut %d", (int)p->inputs[CONV_SIDE_INPUT].dims[AXIS_C]);
     if (conv->rounding.step != 0) APPEND(" +round");
     if (problem_has(p, CONV_RESIDUAL) && !(conv->fusions & FUSE_LATE_RESIDUAL)) APPEND(" +residual");
     APPEND("%s", activation_name(conv->activation));
@@ -93,11 +93,20 @@ void problem_describe(const problem *p, char *text, size_t capacity)
     if (conv->fusions & FUSE_TILE_MEANS) APPEND(" +means");
 }
 
+void problem_describe(const problem *p, char *text, size_t capacity)
+{
+    text[0] = 0;
+    for (int back = problem_links(p); back-- > 0;) append_link(problem_back(p, back), text, capacity);
+}
+
 void problem_describe_types(const problem *p, char *text, size_t capacity)
 {
     text[0] = 0;
-    for (int i = 0; i < MAX_OPERANDS; i++)
-        if (problem_has(p, i) && !(operations[p->op].parameters >> i & 1))
-            APPEND("%s%s", *text ? "," : "", elem_name(p->inputs[i].type));
+    for (int back = problem_links(p); back-- > 0;) {
+        const problem *link = problem_back(p, back);
+        for (int i = 0; i < MAX_OPERANDS; i++)
+            if (problem_loads(link, i) && !(operations[link->op].parameters >> i & 1))
+                APPEND("%s%s", *text ? "," : "", elem_name(link->inputs[i].type));
+    }
     APPEND(">%s", elem_name(p->output.type));
 }

@@ -25,6 +25,7 @@ problem pending_problem(const builder *b, const pending_step *d)
     for (int i = 0; i < MAX_OUTPUTS; i++) copy_tensor(&d->outputs[i].tensor, &p.outputs[i]);
     p.output.owns_gap =
         d->output.tensor.owns_gap && p.output.dims[AXIS_C] * elem_bytes(p.output.type) % 16 != 0;
+    p.link = (chain_link){NULL, d->input_from, d->residual_from, d->stays_on_chip};
     return p;
 }
 

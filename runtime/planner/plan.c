@@ -13,6 +13,7 @@ static cnnrt_status build(builder *b)
     TRY(lower_graph(b));
     TRY(choose_kernels(b));
     TRY(fuse_steps(b));
+    TRY(chain_steps(b));
     if (b->chooser->ran_out_of_memory) return out_of_memory();
     TRY(schedule_steps(b));
     return arena_lay_out(b->plan, &b->scratch);

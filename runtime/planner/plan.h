@@ -43,6 +43,9 @@ typedef struct step {
     int level;   /* Steps of one level do not depend on each other. */
     int segment; /* One or more levels, which start when the segments before have finished. */
     int follows; /* The one step of its segment that it waits for, or NO_STEP. It may run beside the rest. */
+    /* The link before, if this is a chain. It has the same kernel, level and segment. A map that goes from
+     * link to link has no place as an operand, and one that stays on the chip has none at all. */
+    struct step *before;
 } step;
 
 /* Points into its graph, which must outlive it. */
@@ -50,9 +53,9 @@ typedef struct plan {
     region memory;
     device_desc device;
     precision precision;
-    step *steps; /* In the order of their levels. */
+    step *steps; /* In the order of their levels. After them come link_count earlier links of their chains. */
     buffer *buffers;
-    int step_count, buffer_count, buffer_capacity;
+    int step_count, link_count, buffer_count, buffer_capacity;
     int64_t arena_bytes;
 } plan;
 

@@ -32,15 +32,10 @@ static double time_network(const bench *b, size_t runs)
     return median(run_us, runs);
 }
 
-static bool are_alike(const plan *p, int a, int b)
-{
-    return !memcmp((const char *)&p->steps[a].problem, (const char *)&p->steps[b].problem, sizeof(problem));
-}
-
 static void install_in_all_alike(const bench *b, int index, const candidate *c)
 {
     for (int i = index; i < b->engine->plan.step_count; i++)
-        if (are_alike(&b->engine->plan, index, i)) install(b, i, c);
+        if (steps_are_alike(&b->engine->plan, index, i)) install(b, i, c);
 }
 
 static void keep_if_among_fastest(candidate c, candidate finalists[FINALISTS])
@@ -56,7 +51,7 @@ static void keep_if_among_fastest(candidate c, candidate finalists[FINALISTS])
 
 static void print_row(const bench *b, int index, const candidate *c, const char *role)
 {
-    char work[160];
+    char work[256];
     problem_describe(&b->engine->plan.steps[index].problem, work, sizeof work);
     printf("%s,%s,%d,\"%s\",%s,%s,\"%s\",%.2f,%.2f\n", b->model_name, b->label, index, work, role,
            c->kernel->name, c->config.label, c->config.cost.time_us, c->network_us);
@@ -140,7 +135,7 @@ static void bench_plan(bench *b)
     b->quick_runs = (size_t)fmax(QUICK_RUNS, QUICK_US / time_network(b, QUICK_RUNS));
     for (int index = 0; index < p->step_count; index++) {
         int first_alike = 0;
-        while (!are_alike(p, first_alike, index)) first_alike++;
+        while (!steps_are_alike(p, first_alike, index)) first_alike++;
         if (first_alike == index) search_step(b, index);
     }
     candidate *found = save_plan(p);

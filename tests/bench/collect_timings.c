@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PLANS = 12, SAMPLES = 3, MOST_KERNELS = 8 };
+enum { PLANS = 16, SAMPLES = 3, MOST_KERNELS = 8 };
 /* A kernel predicted to take this many times the planned one's time, and this much more, is left out. */
 static const double HOPELESS = 1.8, HOPELESS_US = 1.5;
 
@@ -53,11 +53,6 @@ static candidate draw_candidate(const bench *b, const problem *p, const candidat
     return *picked;
 }
 
-static bool are_alike(const plan *p, int a, int b)
-{
-    return !memcmp((const char *)&p->steps[a].problem, (const char *)&p->steps[b].problem, sizeof(problem));
-}
-
 /* Writes each problem and each of its choices once, and numbers the choices. Both arrays are {PLANS, steps}.
  */
 static void write_choices(const plan *p, const candidate *plans, int *numbers)
@@ -70,13 +65,13 @@ static void write_choices(const plan *p, const candidate *plans, int *numbers)
         for (size_t row = 0; kernel_at(BACKEND_CUDA, row); row++) {
             for (int i = 0; i < PLANS * steps; i++) {
                 if (numbers[i] >= 0 || plans[i].kernel != kernel_at(BACKEND_CUDA, row) ||
-                    !are_alike(p, i % steps, index))
+                    !steps_are_alike(p, i % steps, index))
                     continue;
                 printf("choice %s %s\n", plans[i].kernel->name, plans[i].config.label);
                 for (int j = i; j < PLANS * steps; j++)
                     if (plans[j].kernel == plans[i].kernel &&
                         !strcmp(plans[j].config.label, plans[i].config.label) &&
-                        are_alike(p, j % steps, index))
+                        steps_are_alike(p, j % steps, index))
                         numbers[j] = next;
                 next++;
             }

@@ -70,8 +70,7 @@ layer_rig *layer_rig_create(const problem *p, const device_desc *device)
     CUDA_REQUIRE(cudaStreamCreate((cudaStream_t *)&rig->args.stream));
     for (int i = 0; i < MAX_OPERANDS; i++) {
         if (!problem_has(p, i)) continue;
-        const bool is_constant =
-            p->op == OP_CONV && i != CONV_INPUT && i != CONV_RESIDUAL && i != CONV_SIDE_INPUT;
+        const bool is_constant = p->op == OP_CONV && i != CONV_INPUT && i != CONV_RESIDUAL;
         rig->args.inputs[i] = random_operand(&p->inputs[i], is_constant ? weights : activations);
         if (!is_constant) continue;
         const int64_t count = tensor_elems(&p->inputs[i]);

@@ -63,6 +63,7 @@ static void pack_step(const bench *b, int index)
     plan alone = b->engine->plan;
     alone.steps += index;
     alone.step_count = 1;
+    alone.link_count = 0; /* A chain never changes its kernel. */
     plan_weights weights = {0};
     const weight_store store = cuda_weight_store(b->cuda);
     require(weights_bind(&alone, &store, model_weight_cache(b->model), &weights));
@@ -148,6 +149,11 @@ void bench_destroy(const bench *b)
 {
     for (int i = 0; i < b->engine->plan.step_count; i++) resize_workspace(b, &b->engine->plan.steps[i], 0);
     cnnrt_engine_destroy(b->engine);
+}
+
+bool steps_are_alike(const plan *p, int a, int b)
+{
+    return problems_are_equal(&p->steps[a].problem, &p->steps[b].problem);
 }
 
 bool may_replace(const bench *b, const kernel_def *planned, const kernel_def *kernel, const problem *p)

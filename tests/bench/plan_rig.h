@@ -28,6 +28,7 @@ double median(double *values, size_t count); /* Sorts them. */
 bench bench_create(const cnnrt_model *model, const char *path, const char *label);
 void bench_destroy(const bench *b);
 
+bool steps_are_alike(const plan *p, int a, int b);
 bool may_replace(const bench *b, const kernel_def *planned, const kernel_def *kernel, const problem *p);
 void install(const bench *b, int index, const candidate *c);
 

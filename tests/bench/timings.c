@@ -18,6 +18,7 @@ void write_device(const device_desc *d)
 /* Zeros at the end are left out, so that a file outlasts new parameters, operands and outputs. */
 void write_problem(const problem *p)
 {
+    if (p->link.before) write_problem(p->link.before);
     int32_t words[PARAM_WORDS];
     memcpy(words, &p->params, sizeof words);
     int count = PARAM_WORDS;
@@ -36,6 +37,9 @@ void write_problem(const problem *p)
         if (t->type == ELEM_Q8) printf(" %.9g %d", (double)t->quantisation.scale, t->quantisation.zero_point);
     }
     putchar('\n');
+    if (p->link.before || p->link.stays_on_chip)
+        printf("link %d %d %d %d\n", p->link.before != NULL, p->link.input_from, p->link.residual_from,
+               p->link.stays_on_chip);
 }
 
 typedef struct reader {
@@ -145,6 +149,17 @@ static void read_problem(reader *r)
     while (r->rest) read_tensor(r, p);
 }
 
+/* The list still moves, so a problem that follows another points at itself for now. */
+static void read_link(reader *r)
+{
+    expect(r, r->all.problem_count > 0, "a problem before it");
+    problem *p = &r->all.problems[r->all.problem_count - 1];
+    p->link.before = next_index(r, r->all.problem_count > 1 ? 2 : 1) ? p : NULL;
+    p->link.input_from = (short)next_index(r, MAX_LINKS);
+    p->link.residual_from = (short)next_index(r, MAX_LINKS);
+    p->link.stays_on_chip = next_index(r, 2);
+}
+
 static void read_choice(reader *r)
 {
     expect(r, r->all.problem_count > 0, "a problem before it");
@@ -178,11 +193,8 @@ timings read_timings(FILE *file)
     static const struct {
         const char *word;
         void (*read)(reader *r);
-    } kinds[] = {{"device", read_device},
-                 {"case", read_case},
-                 {"problem", read_problem},
-                 {"choice", read_choice},
-                 {"run", read_run}};
+    } kinds[] = {{"device", read_device}, {"case", read_case},     {"problem", read_problem},
+                 {"link", read_link},     {"choice", read_choice}, {"run", read_run}};
     reader r = {0};
     char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
@@ -196,6 +208,8 @@ timings read_timings(FILE *file)
         kinds[kind].read(&r);
     }
     free(line);
+    for (problem *p = r.all.problems; p != r.all.problems + r.all.problem_count; p++)
+        if (p->link.before) p->link.before = p - 1;
     expect(&r, r.all.level_count > 0 && r.all.device.sm_count > 0, "a device and a run");
     return r.all;
 }

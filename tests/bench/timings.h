@@ -3,6 +3,7 @@
  *     device ARCHITECTURE SMS GHZ GB_PER_S L2 SM_SHARED BLOCK_SHARED REGISTERS THREADS NAME
  *     case NETWORK LABEL
  *     problem OPERATION PRECISION PARAMS TENSOR...   the parameters' words, then each input and output
+ *     link FOLLOWS INPUT_FROM RESIDUAL_FROM ON_CHIP  the latest problem's place in a chain
  *     choice KERNEL CONFIGURATION                    for the latest problem
  *     run 0:3.1 4,7:5.25 ...                         for each level, its steps' choices and its microseconds
  *

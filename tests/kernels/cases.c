@@ -16,6 +16,7 @@ const case_list *cases_in(precision mode)
         add_tensor_cases(list);
         add_item_cases(list);
         add_quantised_cases(list);
+        add_chain_cases(list);
     }
     return list;
 }
@@ -142,7 +143,7 @@ static void append_window(size_t size, char *text, const window *w)
 
 static void append_conv(size_t size, char *text, const problem *p)
 {
-    static const char *const fusions[] = {"raw", "fp32out", "pool", "side", "averaged", "late"};
+    static const char *const fusions[] = {"raw", "fp32out", "pool", "averaged", "late"};
     const conv_params *conv = &p->params.conv;
     append_window(size, text, &conv->window);
     if (conv->groups > 1) append(size, text, " g%d", conv->groups);
@@ -157,6 +158,10 @@ void case_describe(const test_case *c, size_t size, char *text)
 {
     const problem *p = &c->p;
     text[0] = 0;
+    if (c->before) {
+        case_describe(c->before, size, text);
+        append(size, text, "; ");
+    }
     append_tensor(size, text, &p->inputs[0]);
     append(size, text, " > ");
     append_tensor(size, text, &p->output);

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { PRECISION_COUNT = PRECISION_BF16 + 1, MAX_CASES = 2048 };
+enum { PRECISION_COUNT = PRECISION_BF16 + 1, MAX_CASES = 2048, MAX_EARLIER_LINKS = 256 };
 
 typedef struct value_range {
     float low, high;
@@ -20,13 +20,16 @@ typedef struct test_case {
     bool in_place;                    /* The output is the memory of the residual, or else of input 0. */
     bool is_exact;                    /* Its arithmetic rounds nothing, so no error is allowed. */
     bool has_coarse_weights;          /* A quantised filter's integers are multiples of 64. */
+    bool is_coarse;                   /* Its floats have so few bits that every sum is exact. */
+    const struct test_case *before;   /* In a chain: the case whose problem is p.link.before. */
 } test_case;
 
-/* A case has the same number in every precision, but for the quantised ones, which come last. */
+/* A case has the same number in every precision, but for the quantised ones and the chains, which come last.
+ */
 typedef struct case_list {
     enum precision precision;
-    int count;
-    test_case cases[MAX_CASES];
+    int count, link_count;
+    test_case cases[MAX_CASES], earlier_links[MAX_EARLIER_LINKS];
 } case_list;
 
 const case_list *cases_in(precision mode); /* Made on the first call, and kept. */
@@ -77,5 +80,6 @@ void add_map_cases(case_list *list);
 void add_tensor_cases(case_list *list);
 void add_item_cases(case_list *list);
 void add_quantised_cases(case_list *list);
+void add_chain_cases(case_list *list);
 
 #endif

@@ -9,8 +9,7 @@ typedef struct conv_row {
     activation act;
     layout x, y, residual_layout;
     enum { NO_RESIDUAL, APART, IN_PLACE } residual;
-    unsigned fusions; /* side_c and pool set their own bits. */
-    int side_c, side_stride[2];
+    unsigned fusions; /* pool sets its own bit. */
     window pool;
     int output_padding[2]; /* When transposed. */
     bool raw_storage;      /* A raw input has the storage type, not fp32. */
@@ -130,12 +129,6 @@ static const conv_row dilated[] = {
 };
 
 static const conv_row fused[] = {
-    {{2, 64, 14, 14}, 256, POINT, .side_c = 64, .act = RELU},
-    {{3, 48, 7, 9}, 72, POINT, .side_c = 112, .side_stride = {2, 2}, .y = SLICE, .act = RELU},
-    {{2, 64, 8, 7}, 64, SAME(3, 1), .side_c = 24, .side_stride = {2, 2}, .x = SLICE},
-    {{2, 32, 13, 12}, 40, SAME(3, 2), .side_c = 16, .side_stride = {1, 2}, .residual = IN_PLACE},
-    {{1, 512, 7, 7}, 200, POINT, .side_c = 1024, .side_stride = {2, 2}, .act = RELU},
-    {{13, 16, 56, 55}, 32, POINT, .side_c = 24, .act = RELU},
     {{1, 64, 16, 16}, 64, SAME(3, 1), POOL_2, .act = RELU},
     {{3, 32, 14, 14}, 72, SAME(3, 1), POOL_2, .y = SLICE},
     {{2, 24, 15, 13}, 40, SAME(3, 1), POOL_2, .act = RELU},
@@ -356,21 +349,6 @@ static void set_output_dims(const conv_row *row, const problem *p, int64_t *dims
     }
 }
 
-static void add_side_conv(const conv_row *row, problem *p)
-{
-    int *stride = p->params.conv.side_stride;
-    int64_t dims[MAX_RANK] = {row->dims[AXIS_N], row->side_c};
-    for (int axis = 0; axis < 2; axis++) {
-        stride[axis] = row->side_stride[axis] ? row->side_stride[axis] : 1;
-        /* The least height and the greatest width that give the output's. */
-        dims[AXIS_H + axis] = p->output.dims[AXIS_H + axis] * stride[axis] - (axis ? 0 : stride[axis] - 1);
-    }
-    p->params.conv.fusions |= FUSE_SIDE_CONV;
-    p->inputs[CONV_SIDE_INPUT] = lay_out(precision_storage(p->precision), dims, row->x, 0);
-    p->inputs[CONV_SIDE_FILTER] = constant(row->k, row->side_c, (int[]){1, 1});
-    p->inputs[CONV_SIDE_SCALE] = p->inputs[CONV_SCALE];
-}
-
 static void add_tile_means(const conv_row *row, problem *p)
 {
     int64_t dims[MAX_RANK] = {row->dims[AXIS_N], row->k};
@@ -416,7 +394,6 @@ static void add_conv(case_list *list, operation op, const conv_row *row)
     c->in_place = row->residual == IN_PLACE;
     if (row->residual)
         p->inputs[CONV_RESIDUAL] = c->in_place ? p->output : lay_out(storage, dims, row->residual_layout, 0);
-    if (row->side_c) add_side_conv(row, p);
 
     c->planted = row->nan ? NAN : 0;
     const float amplitude = c->p.precision == PRECISION_FP16 ? fminf(row->amplitude, 60000) : row->amplitude;

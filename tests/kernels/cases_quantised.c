@@ -106,5 +106,8 @@ void add_quantised_cases(case_list *list)
             add_conv(list, c, taken++ + shift);
         else if (can_quantise_other(c))
             add_other(list, c, taken++ + shift);
+        /* A detector's layer: this number asks for a rounding and a real result. */
+        if (c->p.op == OP_CONV && can_quantise_conv(c) && c->p.params.conv.activation.kind == ACT_SILU)
+            add_conv(list, c, 15 * i + 12);
     }
 }

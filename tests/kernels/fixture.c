@@ -96,7 +96,7 @@ static double random_weight(const fixture *f, int operand, const int64_t *index,
                   depth = tensor_elems(&p->inputs[operand]) / p->output.dims[AXIS_C];
     const int64_t k =
         p->op == OP_CONV ? index[0] : index[0] / (dims[0] / p->params.conv.groups) * dims[1] + index[1];
-    const float *scale = fixture_input(f, operand == CONV_FILTER ? CONV_SCALE : CONV_SIDE_SCALE);
+    const float *scale = fixture_input(f, CONV_SCALE);
     const float range = 2 / sqrtf((float)depth), weight = random_float(random, -range, range);
     return (multiplies_in_low_precision(p)
                 ? almost_representable(p->precision, with_exact_sums(p, weight, range))
@@ -117,22 +117,33 @@ static double quantised_constant(const fixture *f, int operand, int64_t k, rando
     return (double)integer * ((const float *)fixture_input(f, CONV_STEP))[k];
 }
 
+/* The sums are of the order of 1, and bf16 holds those of a first link. */
+static double coarse_value(const fixture *f, int operand, int64_t k, random_stream *random)
+{
+    const problem *p = &f->c->p;
+    if (operand == CONV_SCALE) return random_int(random, 0, 1) ? 2 : -0.5;
+    if (operand != CONV_FILTER) return (double)random_int(random, -2, 2);
+    const int64_t depth = tensor_elems(&p->inputs[CONV_FILTER]) / p->output.dims[AXIS_C];
+    const float *scale = fixture_input(f, CONV_SCALE);
+    return ldexp((double)random_int(random, -1, 1), -ilogb((double)depth) / 2) / (scale ? scale[k] : 1);
+}
+
 static double random_value(const fixture *f, int operand, const int64_t *index, random_stream *random)
 {
     const problem *p = &f->c->p;
     value_range range = f->c->ranges[operand];
     if (range.low == 0 && range.high == 0) range = (value_range){-2, 2};
+    if (f->c->is_coarse) return coarse_value(f, operand, index[0], random);
     if (p->inputs[operand].type == ELEM_Q8) return (double)random_int(random, 0, HIGHEST_CODE);
     if (conv_is_quantised(p) && operations[OP_CONV].parameters >> operand & 1)
         return quantised_constant(f, operand, index[0], random);
-    if (is_conv(p) && (operand == CONV_FILTER || operand == CONV_SIDE_FILTER))
-        return random_weight(f, operand, index, random);
+    if (is_conv(p) && operand == CONV_FILTER) return random_weight(f, operand, index, random);
     if ((p->op == OP_GATHER || p->op == OP_SHUFFLE) && operand == 1)
         return (double)random_int(random, 0, (int64_t)range.high);
     if (is_conv(p) && operand == CONV_GATE)
         return ldexp(1, (int)random_int(random, -2, 1)); /* Exact products. */
     const float value = random_float(random, range.low, range.high);
-    const bool is_factor = p->op == OP_MATMUL || operand == CONV_INPUT || operand == CONV_SIDE_INPUT;
+    const bool is_factor = p->op == OP_MATMUL || operand == CONV_INPUT;
     return is_factor && multiplies_in_low_precision(p)
                ? almost_representable(p->precision, with_exact_sums(p, value, range.high))
                : value;
@@ -149,6 +160,28 @@ static bool is_planted(const fixture *f, int operand, const int64_t *index, rand
         return index[AXIS_N] == t->dims[AXIS_N] - 1 && index[AXIS_H] == t->dims[AXIS_H] / 2 &&
                (index[AXIS_W] == t->dims[AXIS_W] / 2 || t->dims[AXIS_C] <= 4);
     return operand == (is_conv(p) ? CONV_RESIDUAL : 0) && random_int(random, 1, tensor_elems(t)) <= 8;
+}
+
+/* The right result of an earlier link. */
+static void take_from_link(fixture *f, int operand)
+{
+    const fixture *maker = f;
+    for (int back = operand_from(&f->c->p, operand); back > 0; back--) maker = maker->before;
+    const void *inputs[MAX_OPERANDS];
+    for (int i = 0; i < MAX_OPERANDS; i++) inputs[i] = fixture_input(maker, i);
+    f->inputs[operand] = buffer_for(&f->c->p.inputs[operand], f->guard_bytes, INPUT_POISON);
+    reference_run(&maker->c->p, inputs, first_element(f, operand));
+}
+
+/* Of the type's last place: how far off the inputs may be, after earlier links' activations that are not
+ * exact. */
+static double inherited_error(const problem *p)
+{
+    double error = 0;
+    for (const problem *link = p->link.before; link; link = link->link.before)
+        if (link->params.conv.activation.kind > ACT_CLIP)
+            error += link->output.type == ELEM_F16 ? 0x1p-10 : 0x1p-7;
+    return error;
 }
 
 static void fill_input(fixture *f, int operand, random_stream *random)
@@ -205,7 +238,8 @@ static void set_allowed_ranges(fixture *f)
     for (int i = 0; i < MAX_OPERANDS; i++) inputs[i] = fixture_input(f, i);
     reference_value *values = reference_compute(p, inputs), *next = values;
     reference_value *sums = sums_that_may_be_rounded(p, inputs);
-    const double relative_error = multiplies_in_low_precision(p) ? TENSOR_CORE_ERROR : FP32_ERROR;
+    const double relative_error =
+        (multiplies_in_low_precision(p) ? TENSOR_CORE_ERROR : FP32_ERROR) + inherited_error(p);
     int64_t index[MAX_RANK] = {0}, place = (int64_t)f->output.origin / bytes;
     do {
         /* Arithmetic may flush what is too small for a normal float. A copy may not. */
@@ -233,9 +267,12 @@ fixture *fixture_create(const test_case *c, uint64_t seed, size_t guard_bytes)
     f->shared_input = !c->in_place ? -1 : is_conv(&c->p) ? CONV_RESIDUAL : 0;
     f->output = buffer_for(&c->p.output, guard_bytes, OUTPUT_POISON);
     random_stream random = {seed};
+    if (c->before) f->before = fixture_create(c->before, ~seed * 3, guard_bytes);
     /* From the last, because a filter depends on its scale. */
-    for (int operand = MAX_OPERANDS - 1; operand >= 0; operand--)
-        if (problem_has(&c->p, operand)) fill_input(f, operand, &random);
+    for (int operand = MAX_OPERANDS - 1; operand >= 0; operand--) {
+        if (problem_loads(&c->p, operand)) fill_input(f, operand, &random);
+        if (operand_from(&c->p, operand)) take_from_link(f, operand);
+    }
     set_allowed_ranges(f);
     return f;
 }
@@ -246,6 +283,7 @@ void fixture_destroy(fixture *f)
     for (int i = 0; i < MAX_OPERANDS; i++) free(f->inputs[i].bytes);
     free(f->output.bytes);
     free(f->allowed);
+    fixture_destroy(f->before);
     free(f);
 }
 

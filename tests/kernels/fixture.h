@@ -18,6 +18,7 @@ typedef struct fixture {
     guarded_buffer output;         /* As it is before a launch. */
     int shared_input;              /* The input that lives in the output's buffer, or -1. */
     struct allowed_range *allowed; /* For every place in the output's buffer. */
+    struct fixture *before;        /* The link before, in a chain. */
 } fixture;
 
 /* guard_bytes is a multiple of 256. With 0, a memory checker sees the smallest overrun. */

@@ -57,7 +57,7 @@ static void expect_a_kernel_for_every_plain_case(const device_desc *device)
         const case_list *list = cases_in((precision)mode);
         for (o.number = 0; o.number < list->count; o.number++) {
             o.c = &list->cases[o.number];
-            if (operation_convolves(o.c->p.op) && o.c->p.params.conv.fusions) continue;
+            if (operation_convolves(o.c->p.op) && (o.c->p.params.conv.fusions || o.c->before)) continue;
             for (size_t row = 0; (o.kernel = kernel_at(device->backend, row)); row++)
                 if (kernel_configure(o.kernel, &o.c->p, device, o.configs) > 0) break;
             if (!o.kernel) fail_with(&o, "no kernel accepts it");
@@ -202,9 +202,8 @@ static unsigned char *pack_between_guards(const offer *o, const problem *p, cons
 }
 
 /* Engines for other batches share the weights, so those must pack to the same bytes. */
-static void check_packing(const offer *o)
+static void check_link_packing(const offer *o, const problem *p)
 {
-    const problem *p = &o->c->p;
     if (!o->kernel->packing || tensor_elems(&p->inputs[CONV_FILTER]) > 700000) return;
     problem other = *p;
     other.output.dims[AXIS_N] *= 4;
@@ -212,7 +211,7 @@ static void check_packing(const offer *o)
     random_stream random = {1};
     for (int i = 0; i < MAX_OPERANDS; i++) {
         if (!problem_has(p, i)) continue;
-        if (i == CONV_INPUT || i == CONV_RESIDUAL || i == CONV_SIDE_INPUT || i == CONV_GATE) {
+        if (i == CONV_INPUT || i == CONV_RESIDUAL || i == CONV_GATE) {
             other.inputs[i].dims[AXIS_N] *= 4;
             continue;
         }
@@ -227,6 +226,11 @@ static void check_packing(const offer *o)
     free(first);
     free(second);
     for (int i = 0; i < MAX_OPERANDS; i++) free(constants[i]);
+}
+
+static void check_packing(const offer *o)
+{
+    for (const problem *link = &o->c->p; link; link = link->link.before) check_link_packing(o, link);
 }
 
 static void packings_stay_inside_their_bytes(void **state)

@@ -130,7 +130,7 @@ static void a_filter_row_is_scaled_and_has_channels_last(void **state)
     const float *constants[MAX_OPERANDS] = {[CONV_FILTER] = filter, [CONV_SCALE] = scale};
     const float expected[] = {10, 40, 20, 50, 30, 60};
     float row[COUNT_OF(expected)];
-    conv_filter_row(&p, constants, CONV_FILTER, 1, row);
+    conv_filter_row(&p, constants, 1, row);
     assert_memory_equal(row, expected, sizeof row);
 }
 
@@ -148,7 +148,7 @@ static void a_kernel_is_offered_only_its_operation_and_fusions(void **state)
     kernel_config configs[MAX_CONFIGS];
     problem p = {.op = OP_CONV, .params.conv.fusions = FUSE_MAX_POOL};
     assert_int_equal(kernel_configure(&kernel, &p, NULL, configs), 1);
-    p.params.conv.fusions |= FUSE_SIDE_CONV;
+    p.params.conv.fusions |= FUSE_RAMP;
     assert_int_equal(kernel_configure(&kernel, &p, NULL, configs), 0);
     assert_int_equal(kernel_configure(&kernel, &(problem){.op = OP_POOL}, NULL, configs), 0);
 }

@@ -21,6 +21,7 @@ typedef struct trial {
     char *inputs[MAX_OPERANDS], *output, *fresh_output, *packed, *workspace, *means;
     /* On the host. */
     char *first_result, *second_result, *workspace_guard, *accepted_result;
+    struct trial *before; /* The link before, in a chain. */
 } trial;
 
 static char *upload(const trial *t, const void *from, size_t bytes)
@@ -86,18 +87,30 @@ static void upload_operands(trial *t)
     const fixture *f = t->f;
     t->fresh_output = upload(t, f->output.bytes, f->output.size);
     t->output = t->target->allocate(f->output.size);
-    t->args.output = t->output + f->output.origin;
+    if (!f->c->p.link.stays_on_chip) t->args.output = t->output + f->output.origin;
     for (int i = 0; i < MAX_OPERANDS; i++) {
         if (i == f->shared_input) t->args.inputs[i] = t->args.output;
-        if (!f->inputs[i].bytes || is_packed(t, i)) continue;
+        if (!f->inputs[i].bytes || is_packed(t, i) || operand_from(&f->c->p, i)) continue;
         t->inputs[i] = upload(t, f->inputs[i].bytes, f->inputs[i].size);
         t->args.inputs[i] = t->inputs[i] + f->inputs[i].origin;
     }
     if (f->c->p.outputs[1].rank) t->args.outputs[1] = t->means = t->target->allocate(means_bytes(&f->c->p));
     if (t->workspace_room) t->workspace = t->target->allocate(t->workspace_room + f->guard_bytes);
-    t->first_result = t->target->staging(2 * f->output.size + f->guard_bytes);
-    t->second_result = t->first_result + f->output.size;
-    t->workspace_guard = t->second_result + f->output.size;
+}
+
+static bool upload_links(trial *last)
+{
+    size_t result_bytes = 0;
+    for (trial *t = last; t; t = t->before) {
+        if (t->kernel->packing && !upload_packed(t)) return false;
+        upload_operands(t);
+        result_bytes += 2 * t->f->output.size;
+    }
+    char *results = last->target->staging(result_bytes + last->f->guard_bytes);
+    for (trial *t = last; t; results += 2 * t->f->output.size, t = t->before)
+        t->first_result = results, t->second_result = results + t->f->output.size;
+    last->workspace_guard = results;
+    return true;
 }
 
 static void release_operands(trial *t)
@@ -108,13 +121,15 @@ static void release_operands(trial *t)
     free(t->accepted_result);
 }
 
-static const char *launch_into(const trial *t, const kernel_config *config, const launch_args *args,
-                               char *result)
+static const char *launch_once(const trial *last, const kernel_config *config, const launch_args *args,
+                               bool is_first)
 {
-    t->target->copy(t->output, t->fresh_output, t->f->output.size);
-    if (t->means) t->target->fill(t->means, SCRATCH_POISON, means_bytes(&t->f->c->p));
-    const char *failure = t->kernel->launch(&t->f->c->p, config, args);
-    t->target->copy(result, t->output, t->f->output.size);
+    for (const trial *t = last; t; t = t->before)
+        t->target->copy(t->output, t->fresh_output, t->f->output.size);
+    if (last->means) last->target->fill(last->means, SCRATCH_POISON, means_bytes(&last->f->c->p));
+    const char *failure = last->kernel->launch(&last->f->c->p, config, args);
+    for (const trial *t = last; t; t = t->before)
+        t->target->copy(is_first ? t->first_result : t->second_result, t->output, t->f->output.size);
     return failure;
 }
 
@@ -130,11 +145,11 @@ static const char *launch_twice(const trial *t, const kernel_config *config)
         t->target->fill(args.workspace, SCRATCH_POISON, rounded + t->f->guard_bytes);
     }
     const char *failure = t->kernel->prepare ? t->kernel->prepare(&t->f->c->p, config) : NULL;
-    if (!failure) failure = launch_into(t, config, &args, t->first_result);
+    if (!failure) failure = launch_once(t, config, &args, true);
     args.threads = NULL;
     args.backwards = true;
     args.pdl = args.device->has_pdl;
-    if (!failure) failure = launch_into(t, config, &args, t->second_result);
+    if (!failure) failure = launch_once(t, config, &args, false);
     memset(t->workspace_guard, SCRATCH_POISON, t->f->guard_bytes);
     if (workspace_end) t->target->copy(t->workspace_guard, workspace_end, t->f->guard_bytes);
     return failure;
@@ -178,7 +193,7 @@ static const char *judge_results(trial *t, char text[FAULT_BYTES])
         if (!t->accepted_result) t->accepted_result = allocate_or_exit((int64_t)size, 1);
         memcpy(t->accepted_result, t->first_result, size);
     }
-    for (size_t i = 0; i < t->f->guard_bytes; i++)
+    for (size_t i = 0; t->workspace_guard && i < t->f->guard_bytes; i++)
         if (t->workspace_guard[i] != (char)SCRATCH_POISON) return "wrote past the workspace";
     if (t->means && !has_right_means(t)) return "the tiles' means are wrong";
     if (memcmp(t->first_result, t->second_result, size) == 0) return NULL;
@@ -186,6 +201,13 @@ static const char *judge_results(trial *t, char text[FAULT_BYTES])
     const int used = snprintf(text, FAULT_BYTES, "on a second launch, ");
     fixture_explain(t->f, t->second_result, FAULT_BYTES - (size_t)used, text + used);
     return text;
+}
+
+/* Each map that is stored, from the first link on. */
+static const char *judge_links(trial *t, char text[FAULT_BYTES])
+{
+    const char *fault = t->before ? judge_links(t->before, text) : NULL;
+    return fault || t->f->c->p.link.stays_on_chip ? fault : judge_results(t, text);
 }
 
 static bool inputs_are_intact(const trial *t)
@@ -197,7 +219,7 @@ static bool inputs_are_intact(const trial *t)
         t->target->copy(now, t->inputs[i], original->size);
         if (t->target->wait() || memcmp(now, original->bytes, original->size) != 0) return false;
     }
-    return true;
+    return !t->before || inputs_are_intact(t->before);
 }
 
 static void record(trial_result *result, const char *fault)
@@ -216,7 +238,7 @@ static void run_config(trial *t, const kernel_config *config, trial_result *resu
     result->configs_run++;
     const char *refusal = launch_twice(t, config), *loss = t->target->wait();
     result->device_lost = loss != NULL;
-    record(result, loss ? loss : refusal ? refusal : judge_results(t, text));
+    record(result, loss ? loss : refusal ? refusal : judge_links(t, text));
 }
 
 /* Writes the cheapest configuration, and others in a random order. Returns how many of them to run. */
@@ -242,6 +264,12 @@ void trial_run(const test_target *target, const launch_args *opened, const kerne
 {
     *result = (trial_result){.running = "packing"};
     trial t = {.target = target, .kernel = kernel, .f = f, .args = *opened, .small_device = *opened->device};
+    trial earlier[MAX_LINKS - 1];
+    for (trial *link = &t, *next = earlier; link->f->before; link = next++) {
+        *next = (trial){.target = target, .kernel = kernel, .f = link->f->before, .args = *opened};
+        link->before = next;
+        link->args.before = &next->args;
+    }
     kernel_config configs[2 * MAX_CONFIGS];
     const int own_count = choose_configs(&t, opened->device, max_configs, seed, configs);
     int count = own_count;
@@ -253,10 +281,9 @@ void trial_run(const test_target *target, const launch_args *opened, const kerne
         const int64_t rounded = round_up((int64_t)configs[i].workspace_bytes, WORKSPACE_ALIGNMENT);
         t.workspace_room = (size_t)max_i64((int64_t)t.workspace_room, rounded);
     }
-    if (kernel->packing && !upload_packed(&t)) {
+    if (!upload_links(&t)) {
         record(result, "failed");
     } else {
-        upload_operands(&t);
         for (int i = 0; i < count && !result->device_lost; i++) {
             if (i == own_count) t.args.device = &t.small_device;
             run_config(&t, &configs[i], result);
@@ -264,5 +291,5 @@ void trial_run(const test_target *target, const launch_args *opened, const kerne
         if (result->configs_failed == 0 && !inputs_are_intact(&t))
             record(result, "it or an earlier one changed an input");
     }
-    release_operands(&t);
+    for (trial *link = &t; link; link = link->before) release_operands(link);
 }

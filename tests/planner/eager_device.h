@@ -6,6 +6,7 @@
 #include "runtime/planner/plan.h"
 
 extern const device_desc eager_device;
+extern const device_desc chaining_device; /* The same, and they take any chain too. */
 
 /* plan_build, which also takes &eager_device. */
 cnnrt_status plan_for(const graph *g, const device_desc *device, const plan_options *options, plan *out);

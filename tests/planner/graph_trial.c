@@ -77,12 +77,12 @@ static void print_place(const plan *p, place at, const tensor *t)
 void plan_print(const plan *p)
 {
     for (const step *s = p->steps; s != p->steps + p->step_count; s++) {
-        char work[160];
+        char work[256];
         problem_describe(&s->problem, work, sizeof work);
         printf("  segment %d, after step %d, %s: %s [%s %s]", s->segment, s->follows, s->name, work,
                s->choice.kernel->name, s->choice.config.label);
         for (int i = 0; i < MAX_OPERANDS; i++)
-            if (problem_has(&s->problem, i) && p->buffers[s->inputs[i].buffer].kind != BUFFER_CONSTANT)
+            if (problem_loads(&s->problem, i) && p->buffers[s->inputs[i].buffer].kind != BUFFER_CONSTANT)
                 print_place(p, s->inputs[i], &s->problem.inputs[i]);
         printf(" ->");
         print_place(p, s->output, &s->problem.output);

@@ -45,13 +45,17 @@ static const char *audit_access(const graph *g, const plan *p, const step *s, pl
 
 static const char *audit_step(const graph *g, const plan *p, const step *s)
 {
-    const buffer_kind written = p->buffers[s->output.buffer].kind;
+    const bool is_stored = s->output.buffer != NO_BUFFER;
+    if (is_stored == s->problem.link.stays_on_chip)
+        return "its output has no place, or one that it never uses";
+    const buffer_kind written = is_stored ? p->buffers[s->output.buffer].kind : BUFFER_ARENA;
     if (written != BUFFER_ARENA && written != BUFFER_OUTPUT) return "it writes an input or a constant";
-    const char *fault = audit_access(g, p, s, s->output, &s->problem.output);
+    const char *fault = s->before ? audit_step(g, p, s->before) : NULL;
+    if (is_stored && !fault) fault = audit_access(g, p, s, s->output, &s->problem.output);
     for (int i = 0; i < MAX_OPERANDS && !fault; i++) {
-        if (problem_has(&s->problem, i) != (s->inputs[i].buffer != NO_BUFFER))
+        if (problem_loads(&s->problem, i) != (s->inputs[i].buffer != NO_BUFFER))
             return "an operand has no place";
-        if (problem_has(&s->problem, i)) fault = audit_access(g, p, s, s->inputs[i], &s->problem.inputs[i]);
+        if (problem_loads(&s->problem, i)) fault = audit_access(g, p, s, s->inputs[i], &s->problem.inputs[i]);
     }
     for (int i = 1; i < MAX_OUTPUTS && s->problem.outputs[i].rank && !fault; i++)
         fault = audit_access(g, p, s, s->outputs[i], &s->problem.outputs[i]);
@@ -85,7 +89,7 @@ static const char *audit_order(const plan *p, int index)
 static bool is_handed_over(const plan *p, int old, int fresh)
 {
     const buffer *a = &p->buffers[old], *b = &p->buffers[fresh];
-    for (const step *s = p->steps; s != p->steps + p->step_count; s++)
+    for (const step *s = p->steps; s != p->steps + p->step_count + p->link_count; s++)
         if (s->problem.op == OP_CONV && s->inputs[CONV_RESIDUAL].buffer == old && s->output.buffer == fresh)
             return a->last_segment == s->segment && b->first_segment == s->segment &&
                    a->arena_offset == b->arena_offset;
@@ -165,28 +169,50 @@ static bool is_own_residual(const simulation *m, const step *s, int operand)
            tensor_pixel_pitch(&s->problem.inputs[operand]) == tensor_pixel_pitch(&s->problem.output);
 }
 
+/* The links of a chain run at the same time. */
 static const char *find_race(const simulation *m, const step *first, const step *end)
 {
     for (const step *s = first; s != end; s++)
-        if (meets_segment(m, s, s->output, &s->problem.output, true))
-            return at_step(m->plan, s, "its segment writes an element twice");
+        for (const step *link = s; link; link = link->before)
+            if (meets_segment(m, s, link->output, &link->problem.output, true))
+                return at_step(m->plan, s, "its segment writes an element twice");
     for (const step *s = first; s != end; s++)
-        for (int i = 0; i < MAX_OPERANDS; i++)
-            if (!is_own_residual(m, s, i) && meets_segment(m, s, s->inputs[i], &s->problem.inputs[i], false))
-                return at_step(m->plan, s, "it reads what its segment writes");
+        for (const step *link = s; link; link = link->before)
+            for (int i = 0; i < MAX_OPERANDS; i++)
+                if (!is_own_residual(m, link, i) &&
+                    meets_segment(m, s, link->inputs[i], &link->problem.inputs[i], false))
+                    return at_step(m->plan, s, "it reads what its segment writes");
     return NULL;
+}
+
+/* made is where this link and those before it leave their outputs. */
+static void run_link(const simulation *m, const step *s, char *const *made)
+{
+    if (s->before) run_link(m, s->before, made + 1);
+    const void *inputs[MAX_OPERANDS];
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        inputs[i] =
+            operand_from(&s->problem, i) ? made[operand_from(&s->problem, i)] : address_of(m, s->inputs[i]);
+    reference_run(&s->problem, inputs, *made);
+    if (s->problem.op == OP_CONV && s->problem.outputs[1].rank)
+        reference_tile_means(&s->problem, *made, address_of(m, s->outputs[1]));
 }
 
 static void run_step(const simulation *m, const step *s)
 {
-    const void *inputs[MAX_OPERANDS];
-    for (int i = 0; i < MAX_OPERANDS; i++) inputs[i] = address_of(m, s->inputs[i]);
-    char *workspace = address_of(m, s->workspace);
+    char *made[MAX_LINKS] = {0}, *on_chip[MAX_LINKS] = {0}, *workspace = address_of(m, s->workspace);
+    int back = 0;
+    for (const step *link = s; link; link = link->before, back++) {
+        const tensor *y = &link->problem.output;
+        if (link->problem.link.stays_on_chip)
+            on_chip[back] =
+                allocate_or_exit(tensor_bytes(y) / y->dims[AXIS_C], (size_t)tensor_pixel_pitch(y));
+        made[back] = on_chip[back] ? on_chip[back] : address_of(m, link->output);
+    }
     if (workspace) memset(workspace, POISON, s->choice.config.workspace_bytes);
-    reference_run(&s->problem, inputs, address_of(m, s->output));
-    if (s->problem.op == OP_CONV && s->problem.outputs[1].rank)
-        reference_tile_means(&s->problem, address_of(m, s->output), address_of(m, s->outputs[1]));
+    run_link(m, s, made);
     if (workspace) memset(workspace, POISON, s->choice.config.workspace_bytes);
+    while (back > 0) free(on_chip[--back]);
 }
 
 /* The steps before end that follow this one, each with its whole branch before the next. */
@@ -225,8 +251,9 @@ static bool same_place(const plan *a, place x, const plan *b, place y)
 
 bool plans_are_equal(const plan *a, const plan *b)
 {
-    bool equal = a->step_count == b->step_count && a->arena_bytes == b->arena_bytes;
-    for (int i = 0; equal && i < a->step_count; i++) {
+    bool equal =
+        a->step_count == b->step_count && a->link_count == b->link_count && a->arena_bytes == b->arena_bytes;
+    for (int i = 0; equal && i < a->step_count + a->link_count; i++) {
         const step *x = &a->steps[i], *y = &b->steps[i];
         equal = x->segment == y->segment && x->follows == y->follows && x->name == y->name &&
                 x->choice.kernel == y->choice.kernel &&

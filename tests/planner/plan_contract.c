@@ -10,7 +10,8 @@
 
 static bool is_constant(const plan *p, const step *s, int operand)
 {
-    return problem_has(&s->problem, operand) && p->buffers[s->inputs[operand].buffer].kind == BUFFER_CONSTANT;
+    return problem_loads(&s->problem, operand) &&
+           p->buffers[s->inputs[operand].buffer].kind == BUFFER_CONSTANT;
 }
 
 static bool has_dims(const tensor *t, shape dims)
@@ -35,15 +36,15 @@ static int64_t windows_in(const window *w, int axis, int64_t size)
     return (size + w->pad_begin[axis] + w->pad_end[axis] - reach) / w->stride[axis] + 1;
 }
 
-static const char *audit_side_conv(const plan *p, const step *s)
+/* An operand that an earlier link makes is that link's whole output. */
+static const char *audit_link(const problem *q)
 {
-    const problem *q = &s->problem;
-    const tensor *side = &q->inputs[CONV_SIDE_INPUT], *y = &q->output;
-    REQUIRE(tensor_pixel_pitch(side) && side->dims[AXIS_N] == y->dims[AXIS_N]);
-    REQUIRE(is_weight(p, s, CONV_SIDE_FILTER, SHAPE(y->dims[AXIS_C], side->dims[AXIS_C], 1, 1)));
-    REQUIRE(!problem_has(q, CONV_SIDE_SCALE) || is_weight(p, s, CONV_SIDE_SCALE, SHAPE(y->dims[AXIS_C])));
-    for (int i = 0; i < 2; i++)
-        REQUIRE(ceil_div(side->dims[AXIS_H + i], q->params.conv.side_stride[i]) == y->dims[AXIS_H + i]);
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        const int back = operand_from(q, i);
+        REQUIRE(back < problem_links(q));
+        const tensor *made = &problem_back(q, back)->output;
+        REQUIRE(!back || (same_dims(made, &q->inputs[i]) && tensor_same_type(made, &q->inputs[i])));
+    }
     return NULL;
 }
 
@@ -76,8 +77,7 @@ static const char *audit_conv(const plan *p, const step *s)
         if (conv->fusions & FUSE_MAX_POOL) size = windows_in(&conv->pool, i, size);
         REQUIRE(size == y->dims[AXIS_H + i]);
     }
-    REQUIRE(problem_has(q, CONV_SIDE_INPUT) == !!(conv->fusions & FUSE_SIDE_CONV));
-    return conv->fusions & FUSE_SIDE_CONV ? audit_side_conv(p, s) : NULL;
+    return audit_link(q);
 }
 
 static const char *audit_types(const plan *p, const step *s)
@@ -114,7 +114,7 @@ const char *audit_problem(const plan *p, const step *s)
     for (int axis = 0; axis < y->rank; axis++) REQUIRE(y->dims[axis] == 1 || y->strides[axis] > 0);
     /* A gap that it owns is inside its buffer, whose pixels are no wider. */
     REQUIRE(
-        !y->owns_gap ||
+        !y->owns_gap || q->link.stays_on_chip ||
         (tensor_pixel_pitch(y) == tensor_writable_channels(y) && s->output.offset_bytes == 0 &&
          p->buffers[s->output.buffer].bytes == tensor_bytes(y) / y->dims[AXIS_C] * tensor_pixel_pitch(y)));
     switch (q->op) {

@@ -49,7 +49,7 @@ int main(int argc, char **argv)
 {
     /* Left to itself, the planner would give most of these small problems to a few kernels. */
     static const char *const families[] = {
-        NULL, "wgmma,stem,gemv", NULL, "mma,grouped", "wgmma,stem,cublas", "winograd", "winograd-fused"};
+        NULL, "wgmma,stem,gemv", "chain", "mma,grouped", "wgmma,stem,cublas", "winograd", "winograd-fused"};
     const device_desc device = require_gpu_as(getenv("CNNRT_CARD"));
     const seed_range seeds = seeds_from_arguments(argc, argv, GRAPHS);
     tally counts = {0};

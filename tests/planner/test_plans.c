@@ -118,17 +118,21 @@ static void test_a_pool_joins_its_convolution(void **state)
     assert_of_plan(count_fusions(FUSE_MAX_POOL) == 1);
 }
 
-static void test_bottlenecks_take_three_steps_each(void **state)
+static void test_bottlenecks_take_three_steps_each_at_most(void **state)
 {
     (void)state;
     const int first = add_bottleneck(&block, inner_map(SHAPE(8, 256, 56, 56)), 128, 512, 2);
     plan_in_fp16(
         add_pool(&block, add_bottleneck(&block, first, 128, 512, 1), POOL_AVERAGE, square_window(3, 1)));
-    assert_of_plan(inner_steps() == 2 + 3 + 3 + 1 && count_fusions(FUSE_SIDE_CONV) == 1);
-    const step *sum = &planned.steps[7];
-    assert_of_plan(problem_has(&sum->problem, CONV_RESIDUAL) &&
-                   planned.buffers[sum->inputs[CONV_RESIDUAL].buffer].arena_offset ==
-                       planned.buffers[sum->output.buffer].arena_offset);
+    assert_of_plan(inner_steps() + planned.link_count == 2 + 4 + 3 + 1);
+    int made_residuals = 0, sums_in_place = 0;
+    for (const step *s = planned.steps; s != planned.steps + planned.step_count + planned.link_count; s++) {
+        made_residuals += s->problem.link.residual_from > 0;
+        sums_in_place += s->problem.op == OP_CONV && problem_loads(&s->problem, CONV_RESIDUAL) &&
+                         planned.buffers[s->inputs[CONV_RESIDUAL].buffer].arena_offset ==
+                             planned.buffers[s->output.buffer].arena_offset;
+    }
+    assert_of_plan(made_residuals == (device != &eager_device) && sums_in_place == 2 - made_residuals);
 }
 
 static void test_a_skip_is_added_after_the_activation(void **state)
@@ -288,7 +292,7 @@ int main(void)
         plan_test(test_the_stem_converts_and_pools),
         plan_test(test_the_stem_converts_and_pools_floats_too),
         plan_test(test_a_pool_joins_its_convolution),
-        plan_test(test_bottlenecks_take_three_steps_each),
+        plan_test(test_bottlenecks_take_three_steps_each_at_most),
         plan_test(test_an_activation_a_scale_and_a_skip_are_one_step),
         plan_test(test_elementwise_steps_form_a_chain),
         plan_test(test_squeeze_and_excite_reads_its_map_once),

@@ -7,24 +7,28 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { GRAPHS = 400, FUSION_COUNT = 10 };
+enum { GRAPHS = 400, FUSION_COUNT = 9 };
 
 static const device_desc cpu = {
     .backend = BACKEND_CPU, .name = "CPU", .sm_count = 1, .clock_ghz = 3, .memory_gb_per_s = 20};
 
 typedef struct tally {
     int plans, faults, operations[OP_COUNT], fusions[FUSION_COUNT], overwritten_residuals, followers;
+    int chains[MAX_LINKS + 1], stored_links, made_residuals;
 } tally;
 
 static void count_steps(const plan *p, tally *counts)
 {
-    for (const step *s = p->steps; s != p->steps + p->step_count; s++) {
+    for (const step *s = p->steps; s != p->steps + p->step_count + p->link_count; s++) {
+        counts->chains[problem_links(&s->problem)]++;
+        counts->stored_links += s >= p->steps + p->step_count && !s->problem.link.stays_on_chip;
+        counts->made_residuals += s->problem.link.residual_from > 0;
         counts->operations[s->problem.op]++;
         counts->followers += s->follows != NO_STEP;
         if (s->problem.op != OP_CONV) continue;
         for (int bit = 0; bit < FUSION_COUNT; bit++)
             counts->fusions[bit] += s->problem.params.conv.fusions >> bit & 1;
-        if (!problem_has(&s->problem, CONV_RESIDUAL)) continue;
+        if (!problem_loads(&s->problem, CONV_RESIDUAL) || s->problem.link.stays_on_chip) continue;
         const buffer *old = &p->buffers[s->inputs[CONV_RESIDUAL].buffer],
                      *fresh = &p->buffers[s->output.buffer];
         counts->overwritten_residuals += old->kind == BUFFER_ARENA && fresh->kind == BUFFER_ARENA &&
@@ -64,6 +68,7 @@ static void try_graph(const graph_trial *t, tally *counts)
     try_plan(t, &t->original, &eager_device, (plan_options){.precision = in_turn}, counts);
     for (precision mode = PRECISION_FP32; mode <= PRECISION_FP16; mode += PRECISION_FP16) {
         try_plan(t, &t->rewritten, &eager_device, (plan_options){.precision = mode}, counts);
+        try_plan(t, &t->rewritten, &chaining_device, (plan_options){.precision = mode}, counts);
         for (int apart = 0; apart < 2 && kernel_at(BACKEND_CUDA, 0); apart++)
             try_plan(t, &t->rewritten, gpus[t->seed % COUNT_OF(gpus)],
                      (plan_options){.precision = mode, .keep_steps_apart = apart}, counts);
@@ -73,7 +78,8 @@ static void try_graph(const graph_trial *t, tally *counts)
 /* A generator that stopped reaching something would otherwise pass unseen. */
 static bool reached_everything(const tally *counts)
 {
-    bool all = counts->overwritten_residuals > 0 && counts->followers > 0;
+    bool all = counts->overwritten_residuals > 0 && counts->followers > 0 && counts->chains[MAX_LINKS] > 0 &&
+               counts->stored_links > 0 && counts->made_residuals > 0;
     /* The operations on indices are in the random graphs of tests/onnx/test_batches.py. */
     for (int op = 0; op < OP_EXACT; op++) all &= counts->operations[op] > 0;
     for (int bit = 0; bit < FUSION_COUNT; bit++) all &= counts->fusions[bit] > 0;

@@ -164,30 +164,28 @@ static void add_convolution(const convolution *conv, map to, reference_value *su
     free(values);
 }
 
-static void add_operands(const problem *p, const float *const *in, bool side, map to, reference_value *sums)
+static void add_operands(const problem *p, const float *const *in, map to, reference_value *sums)
 {
     const conv_params *params = &p->params.conv;
-    const int input = side ? CONV_SIDE_INPUT : CONV_INPUT, filter = side ? CONV_SIDE_FILTER : CONV_FILTER;
-    const window side_window = {{1, 1}, {params->side_stride[0], params->side_stride[1]}, {1, 1}, {0}, {0}};
     convolution conv = {
-        .from = map_of(&p->inputs[input]),
-        .filter_dims = map_of(&p->inputs[filter]),
-        .filter = in[filter],
-        .scale = in[side ? CONV_SIDE_SCALE : CONV_SCALE],
-        .window = side ? side_window : params->window,
+        .from = map_of(&p->inputs[CONV_INPUT]),
+        .filter_dims = map_of(&p->inputs[CONV_FILTER]),
+        .filter = in[CONV_FILTER],
+        .scale = in[CONV_SCALE],
+        .window = params->window,
     };
-    reference_value *x = as_terms(in[input], map_elems(conv.from));
-    for (int64_t i = 0; !side && in[CONV_GATE] && i < map_elems(conv.from); i++) {
+    reference_value *x = as_terms(in[CONV_INPUT], map_elems(conv.from));
+    for (int64_t i = 0; in[CONV_GATE] && i < map_elems(conv.from); i++) {
         const double gate = in[CONV_GATE][i / (conv.from.h * conv.from.w)];
         x[i] = (reference_value){x[i].value * gate, x[i].magnitude * fabs(gate)};
     }
-    if (!side && params->fusions & FUSE_AVERAGED_INPUT) {
+    if (params->fusions & FUSE_AVERAGED_INPUT) {
         const int64_t pixels = conv.from.h * conv.from.w;
         conv.from.h = conv.from.w = 1;
         for (int64_t plane = 0; plane < map_elems(conv.from); plane++) {
             x[plane] = (reference_value){0, 0};
             for (int64_t i = 0; i < pixels; i++)
-                add_term(&x[plane], in[input][plane * pixels + i] / (double)pixels);
+                add_term(&x[plane], in[CONV_INPUT][plane * pixels + i] / (double)pixels);
         }
     }
     conv.x = x;
@@ -236,8 +234,7 @@ void reference_conv(const problem *p, const float *const *in, reference_value *o
     const map final = map_of(&p->output);
     const map to = pooled ? (map){final.n, final.c, windows_that_fit(p, 0), windows_that_fit(p, 1)} : final;
     reference_value *sums = pooled ? allocate_or_exit(map_elems(to), sizeof *sums) : out;
-    add_operands(p, in, false, to, sums);
-    if (params->fusions & FUSE_SIDE_CONV) add_operands(p, in, true, to, sums);
+    add_operands(p, in, to, sums);
     finish_sums(p, in, to, sums);
     if (!pooled) return;
     const pool_params pool = {POOL_MAX, params->pool};

@@ -36,21 +36,38 @@ struct code_scale {
     }
 
     /* In the last byte. The zero point comes after the rounding, or an odd one would turn the ties. */
-    __device__ uint32_t code_within(float steps) const
-    {
-        return __float_as_uint(steps + ROUNDING_BIAS + zero);
-    }
-    __device__ uint32_t code_of_steps(float steps) const
-    {
-        return code_within(fminf(fmaxf(steps, low), high));
-    }
-    __device__ uint32_t code_of(float x) const { return code_within(steps_of(x)); }
+    __device__ uint32_t code_of(float x) const { return __float_as_uint(steps_of(x) + ROUNDING_BIAS + zero); }
 };
 
 /* The last bytes of four words, as one. */
 __device__ inline uint32_t pack_codes(uint32_t a, uint32_t b, uint32_t c, uint32_t d)
 {
     return __byte_perm(__byte_perm(a, b, 0x40), __byte_perm(c, d, 0x40), 0x5410);
+}
+
+/* Four numbers as codes: each rounded, halves to even, and saturated. */
+__device__ inline uint32_t saturated_codes(float a, float b, float c, float d)
+{
+#if __CUDA_ARCH__ >= 860
+    uint32_t codes; /* The assembler makes one quick instruction of two conversions and their packing. */
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;"
+        : "=r"(codes)
+        : "r"(__float2int_rn(d)), "r"(__float2int_rn(c)));
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;"
+        : "+r"(codes)
+        : "r"(__float2int_rn(b)), "r"(__float2int_rn(a)));
+    return codes;
+#else
+    const auto code = [](float x) {
+        return __float_as_uint(fminf(fmaxf(x, 0), HIGHEST_CODE) + ROUNDING_BIAS);
+    };
+    return pack_codes(code(a), code(b), code(c), code(d));
+#endif
+}
+
+__device__ inline uint32_t saturated_codes(const float *four)
+{
+    return saturated_codes(four[0], four[1], four[2], four[3]);
 }
 
 /* What the padding of a quantised map holds, four times. */

@@ -4,6 +4,7 @@
 #define CNNRT_KERNELS_CUDA_DEVICE_MBARRIER_CUH
 
 #include "kernels/cuda/device/cluster.cuh"
+#include "kernels/cuda/device/ptx.cuh"
 
 #include <stdint.h>
 
@@ -113,11 +114,6 @@ __device__ inline void send(uint32_t to, const int *four, uint32_t barrier)
     const float bits[] = {__int_as_float(four[0]), __int_as_float(four[1]), __int_as_float(four[2]),
                           __int_as_float(four[3])};
     send(to, bits, barrier);
-}
-
-template <class T> __device__ inline T &shared_at(uint32_t address)
-{
-    return *static_cast<T *>(__cvta_shared_to_generic(address));
 }
 
 #endif

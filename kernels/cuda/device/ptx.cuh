@@ -17,6 +17,11 @@ __device__ inline uint32_t shared_address(const void *pointer)
     return (uint32_t)__cvta_generic_to_shared(pointer);
 }
 
+template <class T> __device__ inline T &shared_at(uint32_t address)
+{
+    return *static_cast<T *>(__cvta_shared_to_generic(address));
+}
+
 /* If enabled, fills 16 bytes of shared memory: with the source if it exists, or else with zeros. A predicate
  * instead of a branch lets the copies mingle with the arithmetic. Before Ampere the copy is done at once. */
 template <bool THROUGH_L1 = false>
@@ -114,11 +119,17 @@ template <class T> __device__ inline bool code_has_mma()
 template <class T>
 __device__ inline void shallow_mma_16x8(float (&acc)[4], uint32_t upper, uint32_t lower, uint32_t b)
 {
-    static_assert(std::is_same_v<T, half>);
-    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
-                 "{%0, %1, %2, %3};"
-                 : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
-                 : "r"(upper), "r"(lower), "r"(b));
+#define MMA(type)                                                                                            \
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." type "." type                                       \
+                 ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "                                                   \
+                 "{%0, %1, %2, %3};"                                                                         \
+                 : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])                                    \
+                 : "r"(upper), "r"(lower), "r"(b))
+    if constexpr (std::is_same_v<T, half>)
+        MMA("f16");
+    else
+        MMA("bf16");
+#undef MMA
 }
 
 template <class T>

@@ -113,4 +113,15 @@ template <class Sum, int COUNT> __device__ inline void wgmma_wait(Sum (&d)[COUNT
     pin_accumulators(d);
 }
 
+/* A warpgroup that only moves data hands registers to those that hold sums. */
+template <int COUNT> __device__ inline void give_up_registers_to()
+{
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+template <int COUNT> __device__ inline void take_registers_to()
+{
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
 #endif

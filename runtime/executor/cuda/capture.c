@@ -9,21 +9,21 @@ static bool uses_pdl(const plan *p, int index)
     return p->steps[index].segment > 0 && p->device.has_pdl;
 }
 
-launch_args cuda_step_args(const executor *e, int index, void *const *ports, cudaStream_t stream)
+void cuda_step_args(const executor *e, int index, void *const *ports, cudaStream_t stream,
+                    launch_args args[MAX_LINKS])
 {
-    launch_args args =
-        executor_step_args(e, index, (const void *const *)ports, ports + e->graph->input_count);
-    args.stream = stream;
-    args.pdl = uses_pdl(e->plan, index);
-    args.backwards = e->plan->steps[index].level % 2;
-    return args;
+    executor_step_args(e, index, (const void *const *)ports, ports + e->graph->input_count, args);
+    args->stream = stream;
+    args->pdl = uses_pdl(e->plan, index);
+    args->backwards = e->plan->steps[index].level % 2;
 }
 
 static cnnrt_status launch_step(const executor *e, int index, void *const *ports, cudaStream_t stream)
 {
-    const launch_args args = cuda_step_args(e, index, ports, stream);
+    launch_args args[MAX_LINKS];
+    cuda_step_args(e, index, ports, stream, args);
     step_nodes *noted = ((const cuda_executor *)e)->noted;
-    return noted ? cuda_launch_and_note(e, index, &args, &noted[index]) : executor_launch(e, index, &args);
+    return noted ? cuda_launch_and_note(e, index, args, &noted[index]) : executor_launch(e, index, args);
 }
 
 /* The nodes that the next one in a capture will wait for. */

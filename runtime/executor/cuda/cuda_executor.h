@@ -90,7 +90,8 @@ typedef struct timeline {
 } timeline;
 
 /* capture.c. ports are as in a binding, and stamped may be NULL. */
-launch_args cuda_step_args(const executor *e, int index, void *const *ports, cudaStream_t stream);
+void cuda_step_args(const executor *e, int index, void *const *ports, cudaStream_t stream,
+                    launch_args args[MAX_LINKS]);
 cnnrt_status cuda_enqueue_steps(const cuda_executor *e, void *const *ports, cudaStream_t stream);
 cnnrt_status cuda_capture_steps(const cuda_executor *e, void *const *ports, const timeline *stamped,
                                 cudaGraphExec_t *out);

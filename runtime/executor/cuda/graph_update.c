@@ -23,10 +23,11 @@ static bool has_moved(const cuda_executor *cuda, place at, void *const *ports)
 
 static bool step_has_moved(const cuda_executor *cuda, int index, void *const *ports)
 {
-    const step *s = &cuda->base.plan->steps[index];
     bool moved = false;
-    for (int i = 0; i < MAX_OPERANDS; i++) moved |= has_moved(cuda, s->inputs[i], ports);
-    for (int i = 0; i < MAX_OUTPUTS; i++) moved |= has_moved(cuda, s->outputs[i], ports);
+    for (const step *s = &cuda->base.plan->steps[index]; s; s = s->before) {
+        for (int i = 0; i < MAX_OPERANDS; i++) moved |= has_moved(cuda, s->inputs[i], ports);
+        for (int i = 0; i < MAX_OUTPUTS; i++) moved |= has_moved(cuda, s->outputs[i], ports);
+    }
     return moved;
 }
 
@@ -80,9 +81,10 @@ static cnnrt_status capture_moved(const cuda_executor *cuda, void *const *ports,
     cnnrt_status status = CNNRT_OK;
     for (int i = 0; status == CNNRT_OK && i < e->plan->step_count; i++) {
         if (!step_has_moved(cuda, i, ports)) continue;
-        launch_args args = cuda_step_args(e, i, ports, cuda->stream);
-        args.pdl = false; /* It belongs to the graph's edges, which stay. */
-        status = cuda_launch_and_note(e, i, &args, &cuda->updatable.moved_nodes[i]);
+        launch_args args[MAX_LINKS];
+        cuda_step_args(e, i, ports, cuda->stream, args);
+        args->pdl = false; /* It belongs to the graph's edges, which stay. */
+        status = cuda_launch_and_note(e, i, args, &cuda->updatable.moved_nodes[i]);
     }
     return end_capture(cuda->stream, status, scratch);
 }

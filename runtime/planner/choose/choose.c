@@ -7,9 +7,9 @@
 #include <string.h>
 
 /* Listed here, and not read from the table, so that a build without CUDA takes the same options. */
-static const char *const FAMILIES[] = {"generic", "direct",    "mma",           "wgmma",
-                                       "stem",    "depthwise", "grouped",       "gemv",
-                                       "cublas",  "winograd",  "winograd-fused"};
+static const char *const FAMILIES[] = {"generic",        "direct",  "mma",  "wgmma",  "stem",
+                                       "depthwise",      "grouped", "gemv", "cublas", "winograd",
+                                       "winograd-fused", "chain"};
 static const double UNWANTED_US = 1e9;
 
 static unsigned family_bit(const char *name, size_t length)
@@ -108,22 +108,27 @@ static kernel_choice cheapest_kernel(chooser *c, const problem *p)
     return best;
 }
 
-static const struct remembered_choice *recall(chooser *c, const problem *p)
+static const problem *copy_chain(const problem *p, region *memory)
 {
-    /* Equal problems whose padding differs are only chosen for twice. */
-    for (int i = 0; i < c->remembered_count && i < REMEMBERED_CHOICES; i++)
-        if (memcmp((const char *)&c->remembered[i].problem, (const char *)p, sizeof *p) == 0)
-            return &c->remembered[i];
-    struct remembered_choice *fresh = &c->remembered[c->remembered_count++ % REMEMBERED_CHOICES];
-    memcpy(&fresh->problem, p, sizeof *p);
-    fresh->choice = cheapest_kernel(c, p);
-    fresh->others = take_shortlist(c);
-    return fresh;
+    problem *links = region_alloc(memory, (size_t)problem_links(p), sizeof *links);
+    for (problem *copy = links; links && p; p = p->link.before, copy++) {
+        memcpy(copy, p, sizeof *p);
+        if (p->link.before) copy->link.before = copy + 1;
+    }
+    return links;
 }
 
 kernel_choice choose_kernel(chooser *c, const problem *p, shortlist *others)
 {
-    const struct remembered_choice *known = recall(c, p);
-    *others = known->others;
-    return known->choice;
+    for (int i = 0; i < c->remembered_count && i < REMEMBERED_CHOICES; i++) {
+        if (!problems_are_equal(c->remembered[i].problem, p)) continue;
+        *others = c->remembered[i].others;
+        return c->remembered[i].choice;
+    }
+    const kernel_choice choice = cheapest_kernel(c, p);
+    *others = take_shortlist(c);
+    if (choice.kernel) /* A refusal is quick, and most chains get one. */
+        c->remembered[c->remembered_count++ % REMEMBERED_CHOICES] =
+            (struct remembered_choice){copy_chain(p, c->memory), choice, *others};
+    return choice;
 }

@@ -4,7 +4,7 @@
 
 #include "runtime/planner/plan.h"
 
-enum { REMEMBERED_CHOICES = 64, QUICK_CHOICES = 16, FRUGAL_CHOICES = 24 };
+enum { REMEMBERED_CHOICES = 128, QUICK_CHOICES = 16, FRUGAL_CHOICES = 24 };
 
 /* The choices that may prove better once a step's neighbours are known: first the quickest, and then those
  * that leave other steps the most room for their time. It is empty for the CPU. */
@@ -23,13 +23,13 @@ typedef struct ranking {
 /* Large: allocate it, as zeros. */
 typedef struct chooser {
     const device_desc *device;
-    region *memory; /* For the shortlists. */
+    region *memory; /* For the shortlists, and what is remembered. */
     bool ran_out_of_memory;
     unsigned preferred_families;
     kernel_config configs[MAX_CONFIGS];
     ranking quick, frugal;
     struct remembered_choice {
-        problem problem;
+        const problem *problem; /* NULL if memory ran out. */
         kernel_choice choice;
         shortlist others;
     } remembered[REMEMBERED_CHOICES]; /* Networks repeat their layers. */

@@ -3,8 +3,12 @@
 
 double pending_choose(builder *b, pending_step *d)
 {
-    const problem p = pending_problem(b, d);
-    d->choice = choose_kernel(b->chooser, &p, &d->others);
+    problem links[MAX_LINKS], *p = links;
+    for (const pending_step *link = d; link; link = link->before, p++) {
+        *p = pending_problem(b, link);
+        if (link->before) p->link.before = p + 1;
+    }
+    d->choice = choose_kernel(b->chooser, links, &d->others);
     return choice_score(&d->choice);
 }
 

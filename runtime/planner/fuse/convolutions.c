@@ -2,13 +2,9 @@
 #include "kernels/quantisation.h"
 #include "runtime/planner/fuse/rules.h"
 
-#include <string.h>
-
 static bool is_unpadded_1x1(const pending_step *d)
 {
-    const window *w = &d->params.conv.window;
-    return d->op == OP_CONV && d->params.conv.groups == 1 && w->size[0] == 1 && w->size[1] == 1 &&
-           !w->pad_begin[0] && !w->pad_begin[1] && !w->pad_end[0] && !w->pad_end[1];
+    return d->op == OP_CONV && conv_is_pointwise(&d->params.conv);
 }
 
 /* The conversion of the model's input, into the first convolution. */
@@ -83,40 +79,6 @@ bool fuse_max_pool(const builder *b, step_pair pair, pending_step *both)
     both->params.conv.fusions |= FUSE_MAX_POOL;
     both->params.conv.pool = pool->params.pool.window;
     return true;
-}
-
-/* A shortcut's 1x1 convolution, as more steps of the sum that it is added to. */
-bool fuse_side_conv(const builder *b, step_pair pair, pending_step *both)
-{
-    (void)b;
-    const pending_step *side = pair.earlier, *conv = pair.later;
-    if (conv->op != OP_CONV || pair.operand != CONV_RESIDUAL || conv->params.conv.groups != 1 ||
-        conv->params.conv.fusions & FUSE_LATE_RESIDUAL || !is_unpadded_1x1(side) ||
-        side->params.conv.fusions || side->params.conv.activation.kind != ACT_NONE ||
-        !step_lacks(side, CONV_RESIDUAL))
-        return false;
-    *both = *conv;
-    both->inputs[CONV_RESIDUAL] = (view){0};
-    both->inputs[CONV_SIDE_INPUT] = side->inputs[CONV_INPUT];
-    both->inputs[CONV_SIDE_FILTER] = side->inputs[CONV_FILTER];
-    both->inputs[CONV_SIDE_SCALE] = side->inputs[CONV_SCALE];
-    both->params.conv.fusions |= FUSE_SIDE_CONV;
-    memcpy(both->params.conv.side_stride, side->params.conv.window.stride,
-           sizeof both->params.conv.side_stride);
-    return true;
-}
-
-cnnrt_status add_side_bias(builder *b, step_pair pair, pending_step *conv)
-{
-    const pending_step *side = pair.earlier;
-    const int64_t channels = conv->output.tensor.dims[AXIS_C];
-    const float *own = b->plan->buffers[conv->inputs[CONV_BIAS].place.buffer].constant;
-    const float *other = b->plan->buffers[side->inputs[CONV_BIAS].place.buffer].constant;
-    float *sum = region_alloc(&b->plan->memory, (size_t)channels, sizeof *sum);
-    if (!sum) return out_of_memory();
-    for (int64_t k = 0; k < channels; k++) sum[k] = own[k] + other[k];
-    return new_constant_view(b, &(value){.shape = {1, {channels}}, .constant = sum},
-                             &conv->inputs[CONV_BIAS]);
 }
 
 /* Whether the convolution's epilogue is still open for arithmetic on each of its results. */

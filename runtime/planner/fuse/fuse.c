@@ -15,7 +15,6 @@ static const struct {
     {fuse_gate, NULL},
     /* Into the convolution before. */
     {fuse_max_pool, NULL},
-    {fuse_side_conv, add_side_bias},
     {fuse_requantised, NULL},
     {fuse_late_residual, NULL},
     {fuse_ramp, make_ramps},

@@ -15,9 +15,9 @@ typedef bool fusion_rule(const builder *b, step_pair pair, pending_step *both);
 typedef cnnrt_status fusion_constants(builder *b, step_pair pair, pending_step *both);
 
 /* convolutions.c */
-fusion_rule fuse_raw_input, fuse_averaged_input, fuse_gate, fuse_max_pool, fuse_side_conv, fuse_late_residual,
-    fuse_ramp, fuse_requantised;
-fusion_constants add_side_bias, make_ramps;
+fusion_rule fuse_raw_input, fuse_averaged_input, fuse_gate, fuse_max_pool, fuse_late_residual, fuse_ramp,
+    fuse_requantised;
+fusion_constants make_ramps;
 /* Makes the codes that a convolution writes a rounding within its epilogue, if that has room for one. */
 bool round_in_epilogue(pending_step *conv);
 

@@ -7,9 +7,10 @@
 
 enum { STEP_PLACES = MAX_OPERANDS + MAX_OUTPUTS + 1, MAX_EXTENTS = 128 };
 
-/* Place i of a step: its inputs, its outputs, its workspace. */
-static place *step_place(step *s, int i)
+/* Place i of a step: its inputs, its outputs, its workspace, and then its links'. NULL after the last. */
+static const place *step_place(const step *s, int i)
 {
+    if (i >= STEP_PLACES) return s->before ? step_place(s->before, i - STEP_PLACES) : NULL;
     return i < MAX_OPERANDS                 ? &s->inputs[i]
            : i < MAX_OPERANDS + MAX_OUTPUTS ? &s->outputs[i - MAX_OPERANDS]
                                             : &s->workspace;
@@ -32,7 +33,7 @@ static void find_lives(plan *p, buffer_life *lives)
 {
     for (int i = 0; i < p->buffer_count; i++) p->buffers[i].last_segment = -1;
     for (step *s = p->steps; s != p->steps + p->step_count; s++) {
-        for (int i = 0; i < STEP_PLACES; i++) {
+        for (int i = 0; step_place(s, i); i++) {
             const place *at = step_place(s, i);
             if (!in_arena(p, at)) continue;
             buffer *used = &p->buffers[at->buffer];
@@ -49,23 +50,21 @@ static void find_lives(plan *p, buffer_life *lives)
 /* A step writes over the operand that it may alias, if that dies with it: the lines are in L2 already. Either
  * buffer may be a Concat's, so no other step may use the old one from this segment on, or the new one until
  * after it. */
-static void overwrite_in_place(const plan *p, buffer_life *lives)
+static void overwrite_in_place(const plan *p, const step *s, buffer_life *lives)
 {
-    for (const step *s = p->steps; s != p->steps + p->step_count; s++) {
-        const int aliased = operations[s->problem.op].aliased_operand;
-        if (aliased == NO_OPERAND) continue;
-        const place *old = &s->inputs[aliased], *fresh = &s->output;
-        if (!in_arena(p, old) || !in_arena(p, fresh)) continue;
-        const buffer *dying = &p->buffers[old->buffer], *born = &p->buffers[fresh->buffer];
-        if (dying->last_segment != s->segment || lives[old->buffer].last_segment_uses > 1 ||
-            born->first_segment != s->segment || lives[fresh->buffer].first_segment_uses > 1 ||
-            old->offset_bytes != fresh->offset_bytes || dying->bytes != born->bytes ||
-            tensor_pixel_pitch(&s->problem.inputs[aliased]) != tensor_pixel_pitch(&s->problem.output))
-            continue;
-        const int host = lives[old->buffer].host;
-        lives[fresh->buffer].host = host;
-        lives[host].host_until = born->last_segment;
-    }
+    const int aliased = operations[s->problem.op].aliased_operand;
+    if (aliased == NO_OPERAND) return;
+    const place *old = &s->inputs[aliased], *fresh = &s->output;
+    if (!in_arena(p, old) || !in_arena(p, fresh)) return;
+    const buffer *dying = &p->buffers[old->buffer], *born = &p->buffers[fresh->buffer];
+    if (dying->last_segment != s->segment || lives[old->buffer].last_segment_uses > 1 ||
+        born->first_segment != s->segment || lives[fresh->buffer].first_segment_uses > 1 ||
+        old->offset_bytes != fresh->offset_bytes || dying->bytes != born->bytes ||
+        tensor_pixel_pitch(&s->problem.inputs[aliased]) != tensor_pixel_pitch(&s->problem.output))
+        return;
+    const int host = lives[old->buffer].host;
+    lives[fresh->buffer].host = host;
+    lives[host].host_until = born->last_segment;
 }
 
 /* The bytes in use, sorted by offset. The list is bounded, so that planning takes linear time. */
@@ -124,9 +123,10 @@ cnnrt_status arena_lay_out(plan *p, region *scratch)
     if (!lives) return out_of_memory();
     occupancy live = {0};
     find_lives(p, lives);
-    overwrite_in_place(p, lives);
+    for (const step *s = p->steps; s != p->steps + p->step_count; s++)
+        for (const step *link = s; link; link = link->before) overwrite_in_place(p, link, lives);
     for (step *s = p->steps; s != p->steps + p->step_count; s++) {
-        for (int i = 0; i < STEP_PLACES; i++) {
+        for (int i = 0; step_place(s, i); i++) {
             const place *at = step_place(s, i);
             if (!in_arena(p, at) || lives[at->buffer].placed) continue;
             buffer_life *own = &lives[at->buffer];

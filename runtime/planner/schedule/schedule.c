@@ -3,6 +3,13 @@
 
 #include <stdlib.h>
 
+static bool is_loaded(const pending_step *d, int operand)
+{
+    return d->inputs[operand].tensor.rank && !(operand == CONV_INPUT && d->input_from) &&
+           !(operand == CONV_RESIDUAL && d->residual_from);
+}
+
+/* What a link stores is ready when its whole chain is. */
 static void find_levels(builder *b)
 {
     milestone *all = b->milestones;
@@ -10,8 +17,10 @@ static void find_levels(builder *b)
         m->level = (int)max_i64(all[m->after[0]].level, all[m->after[1]].level);
         if (m->step == NO_STEP) continue;
         pending_step *d = &b->steps[m->step];
-        for (int i = 0; i < MAX_OPERANDS; i++)
-            m->level = (int)max_i64(m->level, all[d->inputs[i].ready].level + 1);
+        for (const pending_step *link = d->last_link ? d->last_link : d; link; link = link->before)
+            for (int i = 0; i < MAX_OPERANDS; i++)
+                m->level = (int)max_i64(m->level,
+                                        all[is_loaded(link, i) ? link->inputs[i].ready : AT_START].level + 1);
         d->level = m->level;
     }
 }
@@ -35,11 +44,27 @@ static step step_of(const builder *b, const pending_step *d, int level)
               .choice = d->choice,
               .workspace = nowhere,
               .level = level};
-    for (int i = 0; i < MAX_OPERANDS; i++)
-        s.inputs[i] = d->inputs[i].tensor.rank ? d->inputs[i].place : nowhere;
+    for (int i = 0; i < MAX_OPERANDS; i++) s.inputs[i] = is_loaded(d, i) ? d->inputs[i].place : nowhere;
     for (int i = 0; i < MAX_OUTPUTS; i++)
-        s.outputs[i] = d->outputs[i].tensor.rank ? d->outputs[i].place : nowhere;
+        s.outputs[i] = d->outputs[i].tensor.rank && !d->stays_on_chip ? d->outputs[i].place : nowhere;
     return s;
+}
+
+static void add_links(const builder *b, const pending_step *d, step *s)
+{
+    plan *p = b->plan;
+    for (; d->before; d = d->before, s = s->before) {
+        s->before = &p->steps[p->step_count + p->link_count++];
+        *s->before = step_of(b, d->before, s->level);
+        s->problem.link.before = &s->before->problem;
+    }
+}
+
+static void complete_links(plan *p)
+{
+    for (step *s = p->steps; s != p->steps + p->step_count; s++)
+        for (step *link = s->before; link; link = link->before)
+            link->choice = (kernel_choice){.kernel = s->choice.kernel}, link->segment = s->segment;
 }
 
 static cnnrt_status add_workspaces(plan *p)
@@ -75,8 +100,10 @@ cnnrt_status schedule_steps(builder *b)
         shortlists[i] = order[i]->others;
         p->steps[p->step_count++] = step_of(b, order[i], level);
     }
+    for (int i = 0; i < count; i++) add_links(b, order[i], &p->steps[i]);
     form_segments(p);
     refine_choices(p, shortlists);
     if (b->options->packed_for) prefer_packings_of(b->options->packed_for, p, shortlists);
+    complete_links(p);
     return add_workspaces(p);
 }

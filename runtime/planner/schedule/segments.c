@@ -4,9 +4,11 @@
 
 static bool reads_output_of(const step *reader, const step *writer)
 {
-    for (int i = 0; i < MAX_OPERANDS; i++)
+    for (; writer; writer = writer->before)
         for (int j = 0; j < MAX_OUTPUTS && writer->outputs[j].buffer != NO_BUFFER; j++)
-            if (reader->inputs[i].buffer == writer->outputs[j].buffer) return true;
+            for (const step *link = reader; link; link = link->before)
+                for (int i = 0; i < MAX_OPERANDS; i++)
+                    if (link->inputs[i].buffer == writer->outputs[j].buffer) return true;
     return false;
 }
 

@@ -53,16 +53,17 @@ struct channel_filter {
     }
 };
 
-/* The filters of a run of output channels. An absent one has no channels. */
+/* The filters of a run of output channels. */
 struct filter_run {
     const float *weights, *scales, *steps;
     int channels, taps;
 
-    filter_run(const problem *p, const float *const *constants, int filter, int scale)
-        : weights(constants[filter]), scales(problem_has(p, scale) ? constants[scale] : nullptr),
+    filter_run(const problem *p, const float *const *constants)
+        : weights(constants[CONV_FILTER]),
+          scales(problem_has(p, CONV_SCALE) ? constants[CONV_SCALE] : nullptr),
           steps(conv_is_quantised(p) ? constants[CONV_STEP] : nullptr),
-          channels(problem_has(p, filter) ? int(p->inputs[filter].dims[1]) : 0),
-          taps(int(p->inputs[filter].dims[2] * p->inputs[filter].dims[3]))
+          channels(int(p->inputs[CONV_FILTER].dims[1])),
+          taps(int(p->inputs[CONV_FILTER].dims[2] * p->inputs[CONV_FILTER].dims[3]))
     {
     }
     __host__ __device__ channel_filter operator[](int index) const
@@ -79,28 +80,24 @@ template <class T> __host__ __device__ inline T &swizzled_cell(char *operand, in
 }
 
 template <class Packer>
-__global__ void pack_channels(Packer packer, filter_run main, filter_run side, int first, char *packed)
+__global__ void pack_channels(Packer packer, filter_run filters, int first, char *packed)
 {
-    packer({int(threadIdx.x), PACKING_THREADS}, main[blockIdx.x], side[blockIdx.x], first + blockIdx.x,
-           packed);
+    packer({int(threadIdx.x), PACKING_THREADS}, filters[blockIdx.x], first + blockIdx.x, packed);
 }
 
 template <class Packer> const char *pack_on_gpu(const problem *p, const channel_run *run, void *packed)
 {
     const launch_args args = {.stream = run->stream};
     return launch_kernel(pack_channels<Packer>, {dim3(run->count), PACKING_THREADS}, &args, Packer(p),
-                         filter_run(p, run->constants, CONV_FILTER, CONV_SCALE),
-                         filter_run(p, run->constants, CONV_SIDE_FILTER, CONV_SIDE_SCALE), run->first,
-                         static_cast<char *>(packed));
+                         filter_run(p, run->constants), run->first, static_cast<char *>(packed));
 }
 
 template <class Packer> bool pack_on_host(const problem *p, const float *const *constants, void *packed)
 {
     const Packer packer(p);
-    const filter_run main(p, constants, CONV_FILTER, CONV_SCALE),
-        side(p, constants, CONV_SIDE_FILTER, CONV_SIDE_SCALE);
+    const filter_run filters(p, constants);
     for (int k = 0; k < p->inputs[CONV_FILTER].dims[0]; k++)
-        packer({0, 1}, main[k], side[k], k, static_cast<char *>(packed));
+        packer({0, 1}, filters[k], k, static_cast<char *>(packed));
     return true;
 }
 

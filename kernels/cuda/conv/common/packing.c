@@ -35,7 +35,7 @@ static bool pack_rows(const problem *p, const float *const *constants, void *pac
     if (!row) return false;
     char *rows = conv_pack_terms(p, constants, packed);
     for (int k = 0; k < p->inputs[CONV_FILTER].dims[0]; k++) {
-        conv_filter_row(p, constants, CONV_FILTER, k, row);
+        conv_filter_row(p, constants, k, row);
         elems_from_float(conv_weight_type(p), row, length, rows + k * pitch_bytes);
     }
     free(row);
@@ -92,7 +92,7 @@ static bool pack_steps(const problem *p, const float *const *constants, int step
         const int64_t in_bundle = k % layout.bundle_outputs,
                       first_input = in_bundle / group_outputs * dims[1];
         const int64_t row = (int64_t)(k / layout.bundle_outputs) * layout.bundle_rows + in_bundle;
-        conv_filter_row(p, constants, CONV_FILTER, k, dense);
+        conv_filter_row(p, constants, k, dense);
         memset(padded, 0, (size_t)length * sizeof *padded);
         for (int64_t tap = 0; tap < dims[2] * dims[3]; tap++)
             memcpy(padded + tap * tap_elems + first_input, dense + tap * dims[1],
@@ -217,7 +217,7 @@ static bool pack_slabs(const problem *p, const float *const *constants, void *pa
         void *slab = (char *)packed + first * slab_row_chunks(p) * CHUNK_BYTES;
         for (int64_t own = 0; own < channels && first + own < outputs; own++) {
             float dense[MAX_SLAB_TERMS];
-            conv_filter_row(p, constants, CONV_FILTER, (int)(first + own), dense);
+            conv_filter_row(p, constants, (int)(first + own), dense);
             place_in_slab(p, dense, own, channels, slab);
         }
     }

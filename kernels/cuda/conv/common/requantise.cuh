@@ -22,21 +22,15 @@ struct sum_scale {
 /* What an epilogue keeps of each output channel: that, or its bias. T is the input's type. */
 template <class T> using channel_terms = std::conditional_t<IS_CODE<T>, sum_scale, float>;
 
-/* At most a rounding, a residual and a clip, from codes to codes. */
-inline bool requantisation_is_plain(const problem *p)
-{
-    return p->output.type == ELEM_Q8 && activation_is_clip(p->params.conv.activation) &&
-           !(p->params.conv.fusions & FUSE_LATE_RESIDUAL) &&
-           (!problem_has(p, CONV_RESIDUAL) || p->inputs[CONV_RESIDUAL].type == ELEM_Q8);
-}
-
 struct requantisation {
     const filter_terms *terms;
     const float *bias;
     int channels, input_zero;
     float sum_factor, bias_factor;
     bool rounds, has_residual, late_residual;
+    bool clips = false; /* To fewer codes than saturation leaves. */
     float low, high, after_rounding;
+    float below_zero;            /* ROUNDING_BIAS less the output's zero point. */
     code_scale residual, output; /* Their scales and inverses count in the units of the epilogue. */
     gpu_activation act;
 
@@ -57,8 +51,10 @@ struct requantisation {
         bias_factor = 1 / (rounds ? first.step : unit);
         sum_factor = p->inputs[CONV_INPUT].quantisation.scale / (rounds ? first.step : unit);
         residual.scale /= unit;
+        below_zero = ROUNDING_BIAS - output.zero;
         if (!requantisation_is_plain(p)) return;
         const rounding clipped = rounding_after_clip(rounding_of(p->output.quantisation), act);
+        clips = clipped.low != output.low || clipped.high != output.high;
         output.low = clipped.low, output.high = clipped.high, output.inverse = 1;
         act.kind = ACT_NONE;
     }
@@ -76,8 +72,8 @@ struct requantisation {
         return fmaf(residual.steps_in(word, byte), residual.scale, value);
     }
 
-    /* values come from sum_scale::of, and become real numbers, or else steps for output.code_of_steps. PLAIN
-     * is a promise that it is, and spares a short kernel the activations' code. */
+    /* values come from sum_scale::of, and become real numbers, or else what saturated_codes takes. PLAIN
+     * is a promise that the epilogue is, and spares a short kernel the activations' code. */
     template <bool PLAIN, int COUNT, class AddResidual>
     __device__ void finish(float (&values)[COUNT], AddResidual add_residual) const
     {
@@ -93,12 +89,14 @@ struct requantisation {
 #pragma unroll
             for (float &value : values) value *= output.inverse;
         }
-    }
-
-    __device__ uint32_t four_codes(const float *steps) const
-    {
-        return pack_codes(output.code_of_steps(steps[0]), output.code_of_steps(steps[1]),
-                          output.code_of_steps(steps[2]), output.code_of_steps(steps[3]));
+        if (clips) {
+#pragma unroll
+            for (float &value : values) value = fminf(fmaxf(value, output.low), output.high);
+        }
+        if (output.zero != 0) { /* After the rounding, or an odd one would turn the ties. */
+#pragma unroll
+            for (float &value : values) value = value + ROUNDING_BIAS - below_zero;
+        }
     }
 };
 
@@ -136,7 +134,7 @@ struct quantised_epilogue : requantisation {
     {
         const int64_t first = pixel * output_pitch + k;
         if (room >= 4 && (PLAIN || output_map.type == ELEM_Q8))
-            *reinterpret_cast<uint32_t *>(output_map.at<uint8_t>(first)) = four_codes(values);
+            *reinterpret_cast<uint32_t *>(output_map.at<uint8_t>(first)) = saturated_codes(values);
         else
             store_some(first, room, {values[0], values[1], values[2], values[3]});
     }
@@ -149,7 +147,7 @@ struct quantised_epilogue : requantisation {
     __device__ void store_value(int64_t offset, float value) const
     {
         if (output_map.type == ELEM_Q8)
-            *output_map.at<uint8_t>(offset) = uint8_t(output.code_of_steps(value));
+            *output_map.at<uint8_t>(offset) = uint8_t(saturated_codes(value, 0, 0, 0));
         else
             store_scalar(value, output_map, offset);
     }

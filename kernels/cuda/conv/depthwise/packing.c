@@ -27,7 +27,7 @@ static bool pack(const problem *p, const float *const *constants, void *packed)
     float *weights = conv_pack_terms(p, constants, packed), *row = malloc(taps * sizeof *row);
     if (!row) return false;
     for (int c = 0; c < dims[0]; c++) {
-        conv_filter_row(p, constants, CONV_FILTER, c, row);
+        conv_filter_row(p, constants, c, row);
         for (int64_t tap = 0; tap < taps; tap++) weights[tap * round_up(dims[0], CHANNELS) + c] = row[tap];
     }
     free(row);

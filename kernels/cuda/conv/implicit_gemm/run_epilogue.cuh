@@ -15,7 +15,8 @@ template <class T> struct run_epilogue {
     float biases[RUN];
 
     /* room is how many of the run's channels exist. */
-    __device__ run_epilogue(const tiled_args &a, const float *bias, int channel, int room)
+    template <class Args>
+    __device__ run_epilogue(const Args &a, const float *bias, int channel, int room)
         : e(a.epilogue), k(channel)
     {
         load_floats(bias, biases);
@@ -71,7 +72,8 @@ template <> struct run_epilogue<uint8_t> {
     int k, room;
     elem_vector<sum_scale, RUN> scales;
 
-    __device__ run_epilogue(const tiled_args &a, const sum_scale *first, int channel, int channels)
+    template <class Args>
+    __device__ run_epilogue(const Args &a, const sum_scale *first, int channel, int channels)
         : q(a.quantised), k(channel), room(channels),
           scales(*reinterpret_cast<const elem_vector<sum_scale, RUN> *>(first))
     {
@@ -88,7 +90,7 @@ template <> struct run_epilogue<uint8_t> {
     {
         if constexpr (PLAIN) {
             *reinterpret_cast<uint2 *>(q.output_map.at<uint8_t>(pixel * q.output_pitch + k)) = {
-                q.four_codes(values), q.four_codes(values + 4)};
+                saturated_codes(values), saturated_codes(values + 4)};
         } else {
 #pragma unroll
             for (int j = 0; j < RUN; j += 4) q.store_four<false>(pixel, k + j, 4, values + j);

@@ -228,7 +228,7 @@ bool pack(const problem *p, const float *const *constants, void *packed)
     float values[MAX_SUM_CHUNKS * CHUNK_ELEMS];
     uint32_t words[MAX_SUM_CHUNKS * 4];
     for (int k = 0; k < p->inputs[CONV_FILTER].dims[0]; k++) {
-        conv_filter_row(p, constants, CONV_FILTER, k, values);
+        conv_filter_row(p, constants, k, values);
         elems_from_float(precision_storage(p->precision), values, chunks * CHUNK_ELEMS, words);
         for (int i = 0; i < chunks * 4; i++) {
             const int chunk = i / 4, half = i / 2 % 2, lane = k % 8 * 4 + chunk % STRIP_CHUNKS;

@@ -224,7 +224,7 @@ __device__ void store_result(const stem_job &job, const sum_scale *scales, int (
 #pragma unroll
         for (int j = 0; j < 16; j += 8)
             *reinterpret_cast<uint2 *>(result_at(result, first_pixel + j / 8, run)) = {
-                job.quantised.four_codes(steps + j), job.quantised.four_codes(steps + j + 4)};
+                saturated_codes(steps + j), saturated_codes(steps + j + 4)};
     }
 }
 
@@ -579,7 +579,7 @@ bool pack(const problem *p, const float *const *constants, void *packed)
         const int tile = i / TILE_CHANNELS, product = i / 8 % 8, column = i % 8;
         const int channel = tile * TILE_CHANNELS + channel_of(product, column);
         if (channel >= filter[0]) continue;
-        conv_filter_row(p, constants, CONV_FILTER, channel, row);
+        conv_filter_row(p, constants, channel, row);
         for (int tap = 0; tap < filter[2] * filter[3]; tap++) {
             const size_t slot =
                 ((tile * steps_of(p) + tap / STEP_TAPS) * 8 + product) * 32 + column * 4 + tap % STEP_TAPS;

@@ -106,6 +106,10 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
         (double)l->conv_rows * l->filter_part_bytes / PRODUCT_WEIGHT_BYTES * (parts_of(p) == 2 ? 3 : 1);
     const int cells = l->patch_cells[0] * l->patch_cells[1];
     const double output_bytes = (double)l->tile[0] * l->tile[1] * STEM_CHANNELS * elem_bytes(p->output.type);
+    const double row_values = STEM_CHANNELS * STEM_COLUMNS / 32.0 / (l->pool.stride[0] * l->pool.stride[1]);
+    const double value_instructions =
+        fit->activation_factor * activation_instructions(device, p->params.conv.activation) +
+        (conv_is_quantised(p) ? fit->requantise : 0);
     const kernel_demand demand = {
         .blocks = p->output.dims[AXIS_N] * l->tiles[0] * l->tiles[1] * channel_tiles(p),
         .threads = STEM_THREADS,
@@ -118,12 +122,8 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
         /* Cells that start off a 128-byte line cost as much as two. */
         .shared_traffic_bytes = products * fit->operand_factor * PRODUCT_WEIGHT_BYTES + l->shared_bytes +
                                 (is_wide(p) ? 4.0 * l->plane_bytes : output_bytes),
-        .warp_instructions =
-            cells * fit->cell[is_wide(p)] +
-            l->conv_rows * (fit->row[is_wide(p)] + STEM_CHANNELS * STEM_COLUMNS / 32.0 /
-                                                       (l->pool.stride[0] * l->pool.stride[1]) *
-                                                       epilogue_instructions(device, p)) +
-            products * fit->product,
+        .warp_instructions = cells * fit->cell[is_wide(p)] + products * fit->product +
+                             l->conv_rows * (fit->row[is_wide(p)] + row_values * value_instructions),
         .stall_clocks = fit->start[is_wide(p)] +
                         fit->load_stall * (double)ceil_div(cells, (int64_t)CELLS_IN_FLIGHT * STEM_THREADS) +
                         fit->row_stall[is_wide(p)] * l->conv_rows,
@@ -206,7 +206,7 @@ static bool pack(const problem *p, const float *const *constants, void *packed)
     char *tiles = conv_pack_terms(p, constants, packed);
     for (int k = 0; k < p->inputs[CONV_FILTER].dims[0]; k++) {
         char *tile = tiles + (int64_t)(k / STEM_CHANNELS) * tile_weight_bytes(p);
-        conv_filter_row(p, constants, CONV_FILTER, k, taps);
+        conv_filter_row(p, constants, k, taps);
         if (conv_is_quantised(p)) make_unit_positive(taps, count, (filter_terms *)packed + k);
         if (is_wide(p))
             ((float *)(tile + parts_of(p) * part_bytes))[k % STEM_CHANNELS] = scale_taps(taps, count);

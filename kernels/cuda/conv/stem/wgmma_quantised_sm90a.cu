@@ -3,7 +3,8 @@
  * Why       A product of 8-bit numbers would span 8 taps of a row, which a 3x3 filter leaves mostly empty.
  *           fp16 holds a code less its zero point exactly, fp32 holds the sums exactly, and the padding
  *           is a true 0.
- * Pool      The packing makes every channel's factor positive, so a plain epilogue follows the pool. */
+ * Pool      The packing makes every channel's factor positive, so an epilogue that only scales and saturates
+ *           follows the pool. */
 #include "kernels/cuda/conv/common/requantise.cuh"
 #include "kernels/cuda/conv/stem/wgmma_tile.cuh"
 #include "kernels/cuda/device/tensor_map.h"
@@ -16,7 +17,7 @@ struct stem_codes {
     requantisation epilogue;
 };
 
-template <int PRODUCTS, bool PLAIN> struct quantised_rows : float_pairs {
+template <int PRODUCTS, bool ONLY_SATURATES> struct quantised_rows : float_pairs {
     const stem_args &a;
     const requantisation &epilogue;
     uint32_t shared, output_row;
@@ -31,7 +32,7 @@ template <int PRODUCTS, bool PLAIN> struct quantised_rows : float_pairs {
                                      acc);
         wgmma_wait(acc);
 #pragma unroll
-        for (int first = 0; !PLAIN && first < STEM_COLUMNS / 2; first += 16) {
+        for (int first = 0; !ONLY_SATURATES && first < STEM_COLUMNS / 2; first += 16) {
             auto &batch = reinterpret_cast<float(&)[16]>(acc[first]);
 #pragma unroll
             for (int i = 0; i < 16; i++) batch[i] = scales[i % 4 / 2].of(batch[i]);
@@ -44,14 +45,10 @@ template <int PRODUCTS, bool PLAIN> struct quantised_rows : float_pairs {
     __device__ void write(int column, pair sums) const
     {
         float steps[] = {sums.x, sums.y};
-        if constexpr (PLAIN) {
-            for (int i = 0; i < 2; i++) steps[i] = scales[i].of(steps[i]);
-            epilogue.finish<true>(steps, [] {});
-        }
+        for (int i = 0; ONLY_SATURATES && i < 2; i++) steps[i] = scales[i].of(steps[i]);
         shared_at<uint16_t>(output_row + column * STEM_CHANNELS +
                             (threadIdx.x / 4 * 2 ^ column / 2 % 4 * 16)) =
-            __byte_perm(epilogue.output.code_of_steps(steps[0]), epilogue.output.code_of_steps(steps[1]),
-                        0x40);
+            saturated_codes(steps[0], steps[1], 0, 0);
     }
 
     __device__ void start_next_output_row()
@@ -60,7 +57,7 @@ template <int PRODUCTS, bool PLAIN> struct quantised_rows : float_pairs {
     }
 };
 
-template <int PRODUCTS, bool PLAIN>
+template <int PRODUCTS, bool ONLY_SATURATES>
 __global__ __maxnreg__(STEM_REGISTERS) void conv_stem_quantised(const __grid_constant__ CUtensorMap output,
                                                                 const __grid_constant__ stem_args a,
                                                                 const __grid_constant__ stem_codes codes)
@@ -88,12 +85,13 @@ __global__ __maxnreg__(STEM_REGISTERS) void conv_stem_quantised(const __grid_con
                             uint8_t(codes.epilogue.input_zero));
     compute_and_store(
         a, tile, output, shared, first_warp,
-        quantised_rows<PRODUCTS, PLAIN>{{}, a, codes.epilogue, shared, shared, {first, second}});
+        quantised_rows<PRODUCTS, ONLY_SATURATES>{{}, a, codes.epilogue, shared, shared, {first, second}});
 }
 
-template <bool PLAIN> auto kernel_for(const stem_layout &l)
+template <bool ONLY_SATURATES> auto kernel_for(const stem_layout &l)
 {
-    return l.products_per_row == 1 ? conv_stem_quantised<1, PLAIN> : conv_stem_quantised<2, PLAIN>;
+    return l.products_per_row == 1 ? conv_stem_quantised<1, ONLY_SATURATES>
+                                   : conv_stem_quantised<2, ONLY_SATURATES>;
 }
 
 } // namespace
@@ -106,7 +104,8 @@ const char *quantised_stem_launch(const problem *p, const kernel_config *config,
     if (const char *failure =
             map_rectangles({&p->output, args->output, false, true}, a.layout.tile[1], 1, &output))
         return failure;
-    return launch_kernel(requantisation_is_plain(p) ? kernel_for<true>(a.layout)
-                                                    : kernel_for<false>(a.layout),
+    const requantisation &q = codes.epilogue;
+    const bool only_saturates = requantisation_is_plain(p) && !q.rounds && !q.clips && q.output.zero == 0;
+    return launch_kernel(only_saturates ? kernel_for<true>(a.layout) : kernel_for<false>(a.layout),
                          stem_shape(p, a.layout), args, output, a, codes);
 }

@@ -61,8 +61,10 @@ kernel_cost fused_cost(const problem *p, const device_desc *device, const fused_
     const double all_tiles = (double)fused_tiles(p, t), tiles = ceil(all_tiles / t->blocks);
     const double blocks = (double)ceil_div(p->inputs[CONV_INPUT].dims[AXIS_C], BLOCK_CHANNELS);
     const double crowding = all_tiles / tiles / device->sm_count;
-    const double loop =
-        tiles * (blocks * pace[PACE_BLOCK] + pace[PACE_TILE]) * (1 + fit->crowded_factor * crowding);
+    const double activating = fit->activation_factor * epilogue_instructions(device, p) * t->channels *
+                              t->rows * PATCH_OUTPUTS / 128;
+    const double loop = tiles * (blocks * pace[PACE_BLOCK] + pace[PACE_TILE] + activating) *
+                        (1 + fit->crowded_factor * crowding);
     /* A tile's stores and its residual overlap with no products. */
     const double tile_bytes = (double)min_i64(t->channels, p->output.dims[AXIS_C]) * t->rows * PATCH_OUTPUTS *
                               elem_bytes(p->output.type);

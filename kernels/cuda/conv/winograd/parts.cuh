@@ -46,15 +46,4 @@ __device__ inline void init_ring_barriers(uint32_t first, int stages, int filler
     __syncthreads();
 }
 
-/* A warpgroup that only moves data hands registers to those that hold sums. */
-template <int COUNT> __device__ inline void give_up_registers_to()
-{
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
-}
-
-template <int COUNT> __device__ inline void take_registers_to()
-{
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
-}
-
 #endif

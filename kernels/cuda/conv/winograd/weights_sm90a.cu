@@ -152,8 +152,8 @@ template <class Places> struct winograd_packer {
 
     explicit winograd_packer(const problem *p) : places(p), weights_offset(winograd_weights_offset(p)) {}
 
-    __host__ __device__ void operator()(packing_team team, const channel_filter &filter,
-                                        const channel_filter & /* side */, int k, char *packed) const
+    __host__ __device__ void operator()(packing_team team, const channel_filter &filter, int k,
+                                        char *packed) const
     {
         const float scale = scale_of(team, filter);
         if (team.member == 0) reinterpret_cast<float *>(packed)[k] = 1 / scale;

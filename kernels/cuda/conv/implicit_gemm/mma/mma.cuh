@@ -9,6 +9,7 @@
  *           where each hides the other's start and end. Turing's form takes half steps through registers,
  *           and multiplies each fragment in shallow products. Later cards can run it too.
  * Weak at   Hopper, where mma.sync reaches about 60% of the tensor cores' rate.
+ * Rejected  Tiles of 192 x 128 and 64 x 128: on an H100 they gain a network 1%, or 3% on codes.
  */
 #ifndef CNNRT_KERNELS_CUDA_CONV_IMPLICIT_GEMM_MMA_MMA_CUH
 #define CNNRT_KERNELS_CUDA_CONV_IMPLICIT_GEMM_MMA_MMA_CUH
@@ -157,8 +158,8 @@ template <product_mode MODE, mma_form FORM, int... SIZES> constexpr tiled_kernel
     return {tile::shape(), conv_mma<MODE, tile>};
 }
 
-/* The instances for the modes that take one product. The last reads a quarter less from L2 for each
- * product than the first, and needs 145 KiB. */
+/* The instances for the modes that take one product. 256 x 128 reads a quarter less from L2 for each product
+ * than the first, and needs 145 KiB. 96 x 128 fills the last wave where 128 pixels would not. */
 template <product_mode MODE>
 constexpr tiled_kernel mma_kernels[] = {
     mma_instance<MODE, WHOLE_STEPS, 128, 128, 64, 64, 3, 255>(),
@@ -168,6 +169,7 @@ constexpr tiled_kernel mma_kernels[] = {
     mma_instance<MODE, WHOLE_STEPS, 32, 64, 32, 16, 6, 96>(),
     mma_instance<MODE, WHOLE_STEPS, 32, 32, 16, 16, 8, 96>(),
     mma_instance<MODE, WHOLE_STEPS, 256, 128, 64, 64, 3, 255>(),
+    mma_instance<MODE, WHOLE_STEPS, 96, 128, 48, 64, 3, 255>(),
 };
 
 /* The second gives a layer of 64 channels warps of 64 x 64, which read a third less from shared memory. */

@@ -2,14 +2,12 @@
 #ifndef CNNRT_KERNELS_CUDA_CONV_IMPLICIT_GEMM_WGMMA_BLOCK_CUH
 #define CNNRT_KERNELS_CUDA_CONV_IMPLICIT_GEMM_WGMMA_BLOCK_CUH
 
-#include "kernels/cuda/conv/common/requantise.cuh"
+#include "kernels/cuda/conv/implicit_gemm/wgmma/epilogue_args.cuh"
 #include "kernels/cuda/conv/implicit_gemm/wgmma/layout.h"
-#include "kernels/cuda/device/activate.cuh"
-#include "kernels/cuda/device/elem.cuh"
 #include "kernels/cuda/device/tma.cuh"
 
 struct conv_maps {
-    CUtensorMap input, side_input, output, residual;
+    CUtensorMap input, shortcut_input, output, residual;
 };
 
 /* Loads whose channels fill the same number of slices. */
@@ -24,25 +22,21 @@ struct conv_args {
     divisor across, down; /* Patches of an image, or else its output pixels. */
     divisor taps_per_block, filter_width;
     struct window window;
-    int side_stride[2];
-    int tile_count, output_channels;
+    int shortcut_stride[2];
+    int tile_count;
     load_run runs[4];
-    bool input_is_run, has_residual, late_residual, pooled, backwards;
-    struct activation clip;
-    const char *weights;
-    const float *bias;
+    bool input_is_run, pooled, backwards;
+    bool changes_channels; /* From one of a block's tiles to the next. */
+    const char *weights, *shortcut_weights;
+    const float *shortcut_bias; /* Or NULL. */
+    epilogue_args finish;
 
     /* A plain kernel reads none of these. */
-    gpu_activation activation;
-    const channel_ramp *ramps;
     divisor phase_channels, phase_columns; /* Of a wgmma_scatter. */
     int phase_pitch;
-
-    /* Only a quantised kernel reads these. */
-    requantisation quantised;
-    elem_type output_type;
+    bool has_table;   /* See requantisation_is_table. */
     uint32_t padding; /* Four codes, if the padding needs any but TMA's zeros. */
-    int input_size[2];
+    int input_size[2], last_corner[2];
     divisor patch_width;
 };
 
@@ -61,7 +55,7 @@ struct tile {
 __device__ inline tile tile_at(const conv_args &a, int index)
 {
     const int first_channel = a.channel_tiles.take(index) * a.tiling.groups * GROUP_CHANNELS;
-    const int groups_left = (a.output_channels - first_channel + GROUP_CHANNELS - 1) / GROUP_CHANNELS;
+    const int groups_left = (a.finish.channels - first_channel + GROUP_CHANNELS - 1) / GROUP_CHANNELS;
     return {first_channel, min(groups_left, a.tiling.groups),
             a.backwards ? a.layout.pixel_tiles - 1 - index : index};
 }
@@ -76,13 +70,19 @@ __device__ inline map_point first_pixel(const conv_args &a, const tile &t)
     return {0, column, row, rest};
 }
 
+/* A barrier for the warpgroups that multiply. */
+__device__ inline void sync_multipliers(const conv_args &a)
+{
+    asm volatile("bar.sync 1, %0;" ::"r"(a.tiling.groups * 128) : "memory");
+}
+
 struct block_state {
     uint32_t shared;
     int part;                 /* Its rank in the cluster. */
     int first_load, end_load; /* This part's share of each tile. */
 
     enum { RING_BARRIER_BYTES = 16 * MAX_STAGES, RINGS = 3 };
-    static_assert(RINGS * RING_BARRIER_BYTES + 16 <= BARRIER_BYTES, "the barriers must fit");
+    static_assert(RINGS * RING_BARRIER_BYTES + 16 + 16 <= BARRIER_BYTES, "the barriers must fit");
 
     __device__ uint32_t barriers(const conv_args &a, int ring_index) const
     {
@@ -108,6 +108,8 @@ struct block_state {
     {
         return split_k_full_barrier(a) + 8;
     }
+    __device__ uint32_t spare_row(const conv_args &a) const { return split_k_full_barrier(a) + 16; }
+    __device__ uint32_t code_table(const conv_args &a) const { return barriers(a, 0) + BARRIER_BYTES; }
 };
 
 #endif

@@ -25,23 +25,43 @@ static bool has_spaced_output(const problem *p)
     return tensor_pixel_pitch(&p->output) == 0;
 }
 
+bool wgmma_moves_maps(const problem *p)
+{
+    const tensor *residual = &p->inputs[CONV_RESIDUAL], *y = &p->output;
+    /* The residual arrives in the output's buffer. */
+    if (residual->rank && (!tensor_has_aligned_pixels(residual) || residual->type != y->type)) return false;
+    /* TMA stores whole pieces of 16 bytes, so a shorter one would overwrite a neighbour. */
+    if (tensor_writable_channels(y) * elem_bytes(y->type) % 16) return false;
+    return tensor_has_aligned_pixels(&p->inputs[CONV_INPUT]) &&
+           (tensor_has_aligned_pixels(y) || (has_spaced_output(p) && tensor_has_aligned_channels(y) &&
+                                             y->strides[AXIS_W] * elem_bytes(y->type) % 16 == 0));
+}
+
+/* Quantised sums have different scales, so they cannot share accumulators. */
+bool wgmma_can_join_sums(const problem *p)
+{
+    const problem *other = problem_back(p, p->link.residual_from);
+    return other != p && other->link.stays_on_chip &&
+           !(p->params.conv.fusions & (FUSE_LATE_RESIDUAL | FUSE_REQUANTISATION)) &&
+           !other->params.conv.fusions && other->params.conv.activation.kind == ACT_NONE &&
+           !problem_has(other, CONV_RESIDUAL);
+}
+
+static bool takes_shortcut(const problem *p, const problem *shortcut)
+{
+    const conv_params *own = &shortcut->params.conv;
+    return wgmma_can_join_sums(p) && !p->link.input_from && !shortcut->link.before &&
+           conv_is_pointwise(own) && tensor_has_aligned_pixels(&shortcut->inputs[CONV_INPUT]) &&
+           fits_im2col(&own->window, 0) && fits_im2col(&own->window, 1);
+}
+
 static bool supports(const problem *p, const device_desc *device)
 {
-    static const int maps[] = {CONV_INPUT, CONV_RESIDUAL, CONV_SIDE_INPUT};
     const conv_params *conv = &p->params.conv;
-    for (size_t i = 0; i < COUNT_OF(maps); i++)
-        if (problem_has(p, maps[i]) && !tensor_has_aligned_pixels(&p->inputs[maps[i]])) return false;
-    /* The residual arrives in the output's buffer. */
-    if (problem_has(p, CONV_RESIDUAL) && p->inputs[CONV_RESIDUAL].type != p->output.type) return false;
     if (conv->fusions & FUSE_FP32_OUTPUT && !conv_is_quantised(p)) return false;
-    /* TMA stores whole pieces of 16 bytes, so a shorter one would overwrite a neighbour. */
-    if (tensor_writable_channels(&p->output) * elem_bytes(p->output.type) % 16) return false;
-    return device->architecture == 90 && conv->groups == 1 &&
-           (tensor_has_aligned_pixels(&p->output) ||
-            (has_spaced_output(p) && tensor_has_aligned_channels(&p->output) &&
-             p->output.strides[AXIS_W] * elem_bytes(p->output.type) % 16 == 0)) &&
+    return device->architecture == 90 && conv->groups == 1 && wgmma_moves_maps(p) &&
            fits_im2col(&conv->window, 0) && fits_im2col(&conv->window, 1) &&
-           (!(conv->fusions & FUSE_SIDE_CONV) || (conv->side_stride[0] <= 8 && conv->side_stride[1] <= 8)) &&
+           (!wgmma_shortcut(p) || takes_shortcut(p, wgmma_shortcut(p))) &&
            (!(conv->fusions & FUSE_MAX_POOL) || conv_pools_two_by_two(p));
 }
 
@@ -57,7 +77,7 @@ static bool suits(const problem *p, const wgmma_tiling *t)
     if (has_spaced_output(p) && !t->patch) return false;
     return !t->patch || ((w->size[0] * w->size[1] > 1 || has_spaced_output(p)) && w->stride[0] == 1 &&
                          w->stride[1] == 1 && window_halo(w, 0) <= LARGEST_PATCH_HALO &&
-                         window_halo(w, 1) <= LARGEST_PATCH_HALO && !(conv->fusions & FUSE_SIDE_CONV));
+                         window_halo(w, 1) <= LARGEST_PATCH_HALO && !wgmma_shortcut(p));
 }
 
 /* Starts each ring at its least depth, then deepens whichever looks the fewest steps ahead. */
@@ -75,14 +95,14 @@ static bool fill_rings(const problem *p, bool weights_stay, int budget_bytes, wg
          min_i64((int64_t)loads * tiles, deepest)},
         {&t->weight_stages, l.weight_stage_bytes, 1, 0,
          weights_stay ? steps : min_i64((int64_t)steps * tiles, deepest)},
-        {&t->output_stages, l.output_stage_bytes, steps, problem_has(p, CONV_RESIDUAL) ? 0 : 2,
+        {&t->output_stages, l.output_stage_bytes, steps, problem_loads(p, CONV_RESIDUAL) ? 0 : 2,
          min_i64(tiles, 3)},
     };
     /* A stage is released only once the next one is in use, so one is not enough for several. */
     t->pixel_stages = loads > 1 ? 2 : 1;
     t->weight_stages = weights_stay || steps == 1 ? steps : 2;
     t->output_stages = 1;
-    int used_bytes = BARRIER_BYTES + (l.split_k_over_stages ? 0 : l.split_k_bytes);
+    int used_bytes = wgmma_fixed_bytes(p) + (l.split_k_over_stages ? 0 : l.split_k_bytes);
     for (size_t i = 0; i < COUNT_OF(rings); i++) used_bytes += *rings[i].stages * rings[i].bytes;
     for (;;) {
         int shallowest = -1, least_steps = INT32_MAX;
@@ -164,8 +184,9 @@ const kernel_def conv_wgmma_kernel = {
     .family = "wgmma",
     .op = OP_CONV,
     .types = REAL_CONV_KERNEL,
-    .fusions = FUSE_MAX_POOL | FUSE_SIDE_CONV | FUSE_STRIDED_OUTPUT | EPILOGUE_FUSIONS | FUSE_REQUANTISATION |
-               FUSE_FP32_OUTPUT,
+    .fusions =
+        FUSE_MAX_POOL | FUSE_STRIDED_OUTPUT | EPILOGUE_FUSIONS | FUSE_REQUANTISATION | FUSE_FP32_OUTPUT,
+    .takes_chains = true,
     .packing = &wgmma_packing,
     .configure = wgmma_configure,
     .launch = wgmma_launch,

@@ -1,6 +1,7 @@
 /* Convolution as an implicit GEMM on Hopper's tensor cores, warp-specialised and persistent.
  *
- * Computes  y = pool(act(conv(x, w) + conv1x1(side, w') + bias + residual)), with fp32 accumulators.
+ * Computes  y = pool(act(conv(x, w) + bias + residual)), with fp32 accumulators. In a chain, the residual is
+ *           a shortcut's 1x1 convolution, whose steps join the same sum.
  * Product   Output channels are the rows and pixels the columns, since the instruction fixes the rows at 64
  *           and leaves the columns free: tiles fit any batch, and 64 channels already run at full speed.
  * Step      One tap times 128 bytes of input channels. TMA gathers the pixels, with zeros for the
@@ -23,7 +24,7 @@
 
 #include "kernels/cuda/conv/implicit_gemm/wgmma/main_loop.cuh"
 #include "kernels/cuda/conv/implicit_gemm/wgmma/producers.cuh"
-#include "kernels/cuda/conv/implicit_gemm/wgmma/quantised_epilogue.cuh"
+#include "kernels/cuda/conv/implicit_gemm/wgmma/result.cuh"
 
 /* A split-K buffer that lies over the stages is free once every warp of its block has finished its products.
  */
@@ -39,8 +40,19 @@ __device__ void compute_tiles(const conv_args &a, const block_state &block, int 
 {
     main_loop<T, N, FULL_FP32, PLAIN> products(a, block, warp / 4);
     ring outputs = block.outputs(a);
-    epilogue<T> finish = {a};
-    tile_start<T> start(a, block, blockIdx.x, warp);
+    epilogue<T> finish = {a.finish};
+    const auto start_of = [&](int index) {
+        const int channel = tile_at(a, index).first_channel + warp * 16;
+        return block.part == 0 ? tile_start<T>(a.finish, channel, a.shortcut_bias) : tile_start<T>();
+    };
+    tile_start<T> start = start_of(blockIdx.x); /* Loaded a tile ahead. */
+    if constexpr (IS_CODE<T>) {
+        finish.spare_row = block.spare_row(a);
+        if (!PLAIN && a.has_table) {
+            finish.fill_table(block.code_table(a), a.tiling.groups * 128);
+            sync_multipliers(a);
+        }
+    }
     if (a.tiling.split > 1) cluster_sync(); /* Every block of the cluster has its barriers. */
     for (int index = blockIdx.x; index < a.tile_count; index += gridDim.x) {
         accumulator_of<T> acc[N / 2];
@@ -48,22 +60,17 @@ __device__ void compute_tiles(const conv_args &a, const block_state &block, int 
         for (int i = 0; i < N / 2; i++) acc[i] = start.values[i % 4 / 2];
         pin_accumulators(acc);
         wgmma_fence();
-        if (index + gridDim.x < a.tile_count) start = tile_start<T>(a, block, index + gridDim.x, warp);
+        if (a.changes_channels && index + gridDim.x < a.tile_count) start = start_of(index + gridDim.x);
         const int channel = tile_at(a, index).first_channel + warp * 16;
-        const bool has_channels = warp / 4 < tile_at(a, index).groups;
-        if constexpr (IS_CODE<T>) finish.start_tile(channel);
+        const bool has_channels = channel - warp % 4 * 16 < a.finish.channels;
+        if constexpr (IS_CODE<T>)
+            if (a.changes_channels || index == blockIdx.x) finish.start_tile(channel);
         if (index == blockIdx.x) pdl_wait_and_trigger(); /* The waits below have a limit. */
         products.sum_tile(block, tile_at(a, index).pixel_tile, has_channels, acc);
         if (a.layout.split_k_over_stages) wait_for_split_k_buffers(a, block);
 
         outputs.wait_until_full();
-        finish.use_buffer(outputs.buffer, warp);
-        if constexpr (IS_CODE<T>)
-            finish.template write<N, PLAIN>(acc, block, channel);
-        else if constexpr (PLAIN)
-            finish.template write_plain<N>(acc, block);
-        else
-            finish.template write_activated<N>(acc, block, channel);
+        write_result<N, PLAIN>(a, block, finish, acc, outputs.buffer, warp, channel);
         fence_for_async_readers();
         __syncwarp();
         if (threadIdx.x % 32 == 0) mbarrier_arrive(outputs.empty());

@@ -1,5 +1,6 @@
 /* The time of a wgmma convolution. It has the limits of kernels/cost.h, but a block here is a pipeline that
  * lives as long as the launch, so its start, its rings and its last store are counted one by one. */
+#include "kernels/activation.h"
 #include "kernels/cuda/conv/implicit_gemm/wgmma/layout.h"
 
 #include <math.h>
@@ -19,12 +20,16 @@ static double ring_clocks(const wgmma_constants *fit, double latency, double fil
     return latency * (tiles > 1 ? fills : fmax(fills - stages, 0)) / (fmax(stages, 2) - fit->held_stages);
 }
 
+static double all_weight_bytes(const problem *p)
+{
+    return (double)(wgmma_packed_bytes(p) + (wgmma_shortcut(p) ? wgmma_packed_bytes(wgmma_shortcut(p)) : 0));
+}
+
 /* Of the maps. The rest is still in L2 from the step before. */
 static double bytes_from_memory(const problem *p, const device_desc *device)
 {
     const wgmma_constants *fit = &device->calibration->wgmma;
-    return fmax(
-        problem_bytes(p) - (double)wgmma_packed_bytes(p) - fit->cached_share * (double)device->l2_bytes, 0);
+    return fmax(problem_bytes(p) - all_weight_bytes(p) - fit->cached_share * (double)device->l2_bytes, 0);
 }
 
 static bool loads_taps(const problem *p, const wgmma_tiling *t)
@@ -34,7 +39,7 @@ static bool loads_taps(const problem *p, const wgmma_tiling *t)
 
 static double writing_clocks(const wgmma_constants *fit, const problem *p, const wgmma_tiling *t)
 {
-    const double pixel = fit->epilogue_pixel + (problem_has(p, CONV_RESIDUAL) ? fit->residual_pixel : 0);
+    const double pixel = fit->epilogue_pixel + (problem_loads(p, CONV_RESIDUAL) ? fit->residual_pixel : 0);
     return pixel * t->pixels / t->split * (elem_bytes(p->output.type) == 4 ? fit->wide_pixel_factor : 1) *
            (t->groups > 1 ? fit->two_group_pixel_factor : 1);
 }
@@ -55,17 +60,22 @@ static tile_work work_of_tile(const device_desc *device, const problem *p, const
     const double operand_bytes = products * (GROUP_CHANNELS + t->pixels) * ROW_BYTES / STEP_SLICES;
     const double step = l->refills ? fit->refilling_step : fit->step;
 
-    const double activating =
-        fit->activation_factor * epilogue_instructions(device, p) * t->groups * t->pixels / 2 / t->split;
+    const bool is_general =
+        !activation_is_clip(p->params.conv.activation) || p->params.conv.fusions & EPILOGUE_FUSIONS;
+    const double instructions =
+        requantisation_is_table(p) ? fit->table_value
+                                   : epilogue_instructions(device, p) + (is_general ? fit->general_value : 0);
+    const double activating = fit->activation_factor * instructions * t->groups * t->pixels / 2 / t->split;
 
     tile_work w = {
         .loaded_bytes = weight_bytes + input_bytes * filled * (loads_taps(p, t) ? fit->tap_load_factor : 1) +
-                        (problem_has(p, CONV_RESIDUAL) ? l->output_stage_bytes : 0),
+                        (problem_loads(p, CONV_RESIDUAL) ? l->output_stage_bytes : 0),
         .math = products * t->pixels / 2 * (fit->math_factor + fit->crowded_math_factor * crowding),
         .shared = (operand_bytes + weight_bytes + input_bytes) / fit->shared_rate,
         .issue = steps * step * (t->groups > 1 ? fit->two_group_step_factor : 1),
-        .conversion =
-            full_fp32 ? loads * fit->conversion + input_bytes / (fit->conversion_rate * t->groups) : 0,
+        .conversion = full_fp32 ? loads * fit->conversion + input_bytes / (fit->conversion_rate * t->groups)
+                      : conv_pads_with_codes(p) ? loads * fit->padding_fill
+                                                : 0,
         .activation = activating,
         .writing = writing_clocks(fit, p, t) + activating,
         .store = l->output_stage_bytes / fit->store_rate,
@@ -87,7 +97,7 @@ static double tile_period(const wgmma_constants *fit, const problem *p, const wg
                           const tile_work *w)
 {
     const double pause = w->writing + (t->groups > 1 ? fit->two_group_between_tiles : fit->between_tiles);
-    const double residual = problem_has(p, CONV_RESIDUAL) ? fit->residual_latency : 0;
+    const double residual = problem_loads(p, CONV_RESIDUAL) ? fit->residual_latency : 0;
     /* A single output stage cannot be written until the tile before has left it. */
     const double store_wait = wgmma_precision(p) == PRECISION_TF32 && t->output_stages == 1
                                   ? fit->tf32_store_wait_share * w->store
@@ -112,7 +122,7 @@ static double end_clocks(const wgmma_constants *fit, const wgmma_tiling *t, cons
 static double memory_clocks(const problem *p, const device_desc *device, double map_bytes)
 {
     const wgmma_constants *fit = &device->calibration->wgmma;
-    const double late_weights = fmax((double)wgmma_packed_bytes(p) - fit->early_weight_bytes, 0);
+    const double late_weights = fmax(all_weight_bytes(p) - fit->early_weight_bytes, 0);
     return (map_bytes + late_weights / fit->streaming_share) * device->clock_ghz / device->memory_gb_per_s;
 }
 
@@ -143,7 +153,7 @@ kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_
     kernel_cost cost = {.blocks_per_sm = resident,
                         .waves = blocks / (sms * resident),
                         .grid = {(int64_t)blocks, wgmma_threads(t), wgmma_registers(p, t), l.shared_bytes},
-                        .early_bytes = (double)wgmma_packed_bytes(p)};
+                        .early_bytes = all_weight_bytes(p)};
     const double waves = ceil(cost.waves);
     const double map_bytes = bytes_from_memory(p, device);
     const tile_work w = work_of_tile(device, p, t, &l, tiles, fmin(blocks, sms) / device->sm_count,

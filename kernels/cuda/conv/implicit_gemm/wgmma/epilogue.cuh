@@ -3,19 +3,23 @@
 #ifndef CNNRT_KERNELS_CUDA_CONV_IMPLICIT_GEMM_WGMMA_EPILOGUE_CUH
 #define CNNRT_KERNELS_CUDA_CONV_IMPLICIT_GEMM_WGMMA_EPILOGUE_CUH
 
-#include "kernels/cuda/conv/implicit_gemm/wgmma/block.cuh"
+#include "kernels/cuda/conv/implicit_gemm/wgmma/epilogue_args.cuh"
+#include "kernels/cuda/conv/implicit_gemm/wgmma/layout.h"
+#include "kernels/cuda/device/mbarrier.cuh"
 
-constexpr int CHUNK_BYTES = 8 * ROW_BYTES;
-
-/* The bias of a thread's two channels. The accumulators start from it, so it is loaded a tile ahead. */
+/* What a thread's accumulators start from, for its two channels. first is the warp's first. */
 template <class T> struct tile_start {
-    float values[2];
+    accumulator_of<T> values[2] = {};
 
-    __device__ tile_start(const conv_args &a, const block_state &block, int index, int warp)
+    tile_start() = default;
+    __device__ tile_start(const epilogue_args &a, int first, const float *other_bias = nullptr)
     {
         for (int half = 0; half < 2; half++) {
-            const int channel = tile_at(a, index).first_channel + warp * 16 + half * 8 + threadIdx.x % 32 / 4;
-            values[half] = channel < a.output_channels && block.part == 0 ? a.bias[channel] : 0;
+            const int channel = first + half * 8 + threadIdx.x % 32 / 4;
+            if constexpr (IS_CODE<T>)
+                values[half] = a.quantised.of_channel(first + threadIdx.x % 32 / 4 * 2 + half).start;
+            else if (channel < a.channels)
+                values[half] = other_bias ? a.bias[channel] + other_bias[channel] : a.bias[channel];
         }
     }
 };
@@ -33,54 +37,17 @@ __device__ constexpr int pooled_corner(int chunk, int i)
     return 16 * chunk + i % 2 * 8 + i / 2 * 2;
 }
 
-/* Each block of the cluster owns a run of chunks, and gets everyone's accumulators for them, which it adds in
- * a fixed order. A thread's accumulators go to the same thread there. */
-template <int N, int SPLIT, class Sum>
-__device__ inline void reduce_split_k(const conv_args &a, Sum (&acc)[N / 2], const block_state &block)
-{
-    constexpr int CHUNKS = N / 8, OWN_CHUNKS = CHUNKS / SPLIT, SLOT_BYTES = 128 * sizeof(float4);
-    if constexpr (CHUNKS % SPLIT == 0) {
-        const uint32_t slots = block.shared + a.layout.split_k_offset +
-                               threadIdx.x / 128 * CHUNKS * SLOT_BYTES + threadIdx.x % 128 * sizeof(float4);
-#pragma unroll
-        for (int chunk = 0; chunk < CHUNKS; chunk++) {
-            const int owner = chunk / OWN_CHUNKS;
-            send(in_block(slots + block.part * OWN_CHUNKS * SLOT_BYTES, owner) +
-                     chunk % OWN_CHUNKS * SLOT_BYTES,
-                 acc + 4 * chunk, in_block(block.split_k_full_barrier(a), owner));
-        }
-        mbarrier_wait(block.split_k_full_barrier(a), 0);
-#pragma unroll
-        for (int slot = 0; slot < CHUNKS; slot++) {
-            const auto received = shared_at<elem_vector<Sum, 4>>(slots + slot * SLOT_BYTES);
-            Sum *total = acc + slot % OWN_CHUNKS * 4;
-#pragma unroll
-            for (int i = 0; i < 4; i++)
-                total[i] = slot < OWN_CHUNKS ? received.at[i] : total[i] + received.at[i];
-        }
-    }
-}
-
-/* Returns how many chunks the block has to write. */
-template <int N, class Sum>
-__device__ inline int reduce_any_split(const conv_args &a, Sum (&acc)[N / 2], const block_state &block)
-{
-    if (N > LARGEST_SPLIT_TILE) return N / 8;
-    if (a.tiling.split == 2) reduce_split_k<N, 2>(a, acc, block);
-    if (a.tiling.split == 4) reduce_split_k<N, 4>(a, acc, block);
-    if (a.tiling.split == 8) reduce_split_k<N, 8>(a, acc, block);
-    return a.layout.output_rows / 8;
-}
-
 template <class T> struct epilogue {
     static constexpr int PIECE_CHANNELS = 16 / sizeof(T), WARP_PIECES = 16 / PIECE_CHANNELS;
     static constexpr int BATCH = 4; /* Chunks whose residuals are in flight together. */
-    const conv_args &a;
+    static constexpr int CHUNK_BYTES = 8 * ROW_BYTES;
+    const epilogue_args &a;
     uint32_t panel;
 
-    __device__ void use_buffer(uint32_t buffer, int warp)
+    /* The buffer has a panel of so many rows for each 128 bytes of the block's channels. */
+    __device__ void use_buffer(uint32_t buffer, int rows, int warp)
     {
-        panel = buffer + warp * WARP_PIECES / 8 * a.layout.output_rows * ROW_BYTES;
+        panel = buffer + warp * WARP_PIECES / 8 * rows * ROW_BYTES;
     }
 
     /* Of the warp's 16-byte piece of a row. */
@@ -159,6 +126,7 @@ template <class T> struct epilogue {
         }
     }
 
+    /* A residual and then a clip, which works on packed pairs. */
     template <int N> __device__ void write_tile(const float (&acc)[N / 2]) const
     {
 #pragma unroll
@@ -180,34 +148,9 @@ template <class T> struct epilogue {
         }
     }
 
-    template <int N, int SPLIT>
-    __device__ void write_split_tile(float (&acc)[N / 2], const block_state &block) const
+    /* Any other epilogue, for the first chunks. channel is the warp's first. */
+    template <int N> __device__ void write_activated(const float (&acc)[N / 2], int chunks, int channel) const
     {
-        reduce_split_k<N, SPLIT>(a, acc, block);
-        if constexpr (N / 8 % SPLIT == 0) write<N / 8 / SPLIT, false>(acc, 0);
-    }
-
-    /* A residual and then a clip, which works on packed pairs. */
-    template <int N> __device__ void write_plain(float (&acc)[N / 2], const block_state &block) const
-    {
-        if (a.pooled)
-            write_pooled_tile<N>(acc);
-        else if (N > LARGEST_SPLIT_TILE || a.tiling.split == 1)
-            write_tile<N>(acc);
-        else if (a.tiling.split == 2)
-            write_split_tile<N, 2>(acc, block);
-        else if (a.tiling.split == 4)
-            write_split_tile<N, 4>(acc, block);
-        else
-            write_split_tile<N, 8>(acc, block);
-    }
-
-    /* Any other epilogue. channel is the warp's first. */
-    template <int N>
-    __device__ void write_activated(float (&acc)[N / 2], const block_state &block, int channel) const
-    {
-        const int chunks = reduce_any_split<N>(a, acc, block);
-        if (channel >= a.output_channels) return;
 #pragma unroll
         for (int first = 0; first < N / 8; first += BATCH) {
             if (first >= chunks) break;
@@ -226,7 +169,7 @@ template <class T> struct epilogue {
 #pragma unroll
                 for (int half = 0; half < 2; half++) {
                     const channel_ramp ramp = load_ramp(
-                        a.ramps + min(channel + half * 8 + int(threadIdx.x % 32 / 4), a.output_channels - 1));
+                        a.ramps + min(channel + half * 8 + int(threadIdx.x % 32 / 4), a.channels - 1));
 #pragma unroll
                     for (int i = 2 * half; i < 4 * BATCH; i += 4)
                         values[i] = apply_ramp(ramp, values[i]),

@@ -21,7 +21,7 @@ void find_runs(const wgmma_layout &l, int loads_per_block, load_run (&runs)[4])
     const load_run all[] = {{l.main_loads - loads_per_block, STEP_SLICES},
                             {l.main_loads, l.last_main_slices},
                             {l.loads - 1, STEP_SLICES},
-                            {l.loads, l.last_side_slices}};
+                            {l.loads, l.last_shortcut_slices}};
     int count = 0;
     for (const load_run &run : all) {
         if (run.end <= (count ? runs[count - 1].end : 0)) continue;
@@ -30,15 +30,13 @@ void find_runs(const wgmma_layout &l, int loads_per_block, load_run (&runs)[4])
     }
 }
 
-void add_quantised_args(const problem *p, const launch_args *args, conv_args &a)
+void add_quantised_args(const problem *p, conv_args &a)
 {
-    const window &w = a.window;
-    const tensor &x = p->inputs[CONV_INPUT];
-    a.quantised = requantisation(p, args);
-    a.output_type = p->output.type;
-    if (w.pad_begin[0] || w.pad_begin[1] || w.pad_end[0] || w.pad_end[1])
-        a.padding = padding_codes(x.quantisation);
-    a.input_size[0] = int(x.dims[AXIS_H]), a.input_size[1] = int(x.dims[AXIS_W]);
+    const conv_sizes z = conv_sizes_of(p);
+    a.has_table = requantisation_is_table(p);
+    if (conv_pads_with_codes(p)) a.padding = padding_codes(p->inputs[CONV_INPUT].quantisation);
+    a.input_size[0] = z.h, a.input_size[1] = z.w;
+    a.last_corner[0] = (z.p - 1) * a.window.stride[0], a.last_corner[1] = (z.q - 1) * a.window.stride[1];
     a.patch_width = divisor(max_i64(a.layout.patch_width, 1));
 }
 
@@ -57,22 +55,21 @@ conv_args make_args(const problem *p, const kernel_config *config, const launch_
     a.taps_per_block = divisor(loads_per_block);
     a.filter_width = divisor(z.s);
     a.window = conv.window;
-    memcpy(a.side_stride, conv.side_stride, sizeof a.side_stride);
     a.tile_count = a.layout.channel_tiles * a.layout.pixel_tiles;
-    a.output_channels = z.k;
+    a.changes_channels = a.tiling.blocks % a.layout.channel_tiles != 0;
     find_runs(a.layout, loads_per_block, a.runs);
     a.input_is_run = !a.tiling.patch && z.r * z.s == 1 && conv_is_product(p);
-    a.has_residual = problem_has(p, CONV_RESIDUAL);
     a.pooled = conv.fusions & FUSE_MAX_POOL;
     a.backwards = args->backwards;
-    a.late_residual = conv.fusions & FUSE_LATE_RESIDUAL;
-    a.ramps =
-        problem_has(p, CONV_RAMP) ? static_cast<const channel_ramp *>(args->inputs[CONV_RAMP]) : nullptr;
-    a.activation = gpu_activation_of(conv.activation, p->precision);
-    a.clip = activation_clip_part(conv.activation);
     a.weights = static_cast<const char *>(args->packed) + filter_terms_bytes(p);
-    a.bias = static_cast<const float *>(args->inputs[CONV_BIAS]);
-    if (conv_is_quantised(p)) add_quantised_args(p, args, a);
+    a.finish = epilogue_args(p, args);
+    if (conv_is_quantised(p)) add_quantised_args(p, a);
+    if (const problem *shortcut = wgmma_shortcut(p)) {
+        memcpy(a.shortcut_stride, shortcut->params.conv.window.stride, sizeof a.shortcut_stride);
+        a.shortcut_weights = static_cast<const char *>(args->before->packed);
+        a.shortcut_bias = static_cast<const float *>(args->before->inputs[CONV_BIAS]);
+        a.finish.has_residual = false;
+    }
     return a;
 }
 
@@ -90,16 +87,17 @@ const char *make_maps(const problem *p, const tensor *output, const conv_args &a
         return mapped_tensor{&p->inputs[i], args->inputs[i],
                              p->precision == PRECISION_TF32 && i != CONV_RESIDUAL};
     };
-    const window side_window = {{1, 1}, {a.side_stride[0], a.side_stride[1]}, {1, 1}};
     const char *failure =
         a.tiling.patch
             ? map_rectangles(operand(CONV_INPUT), a.layout.patch_width, a.layout.patch_height, &maps->input)
         : a.input_is_run ? map_runs(operand(CONV_INPUT), a.tiling.pixels, &maps->input)
                          : map_windows(operand(CONV_INPUT), &a.window, a.tiling.pixels, &maps->input);
     if (!failure) failure = map_result(a, {output, args->output, false}, &maps->output);
-    if (!failure && a.has_residual) failure = map_result(a, operand(CONV_RESIDUAL), &maps->residual);
-    if (!failure && problem_has(p, CONV_SIDE_INPUT))
-        failure = map_windows(operand(CONV_SIDE_INPUT), &side_window, a.tiling.pixels, &maps->side_input);
+    if (!failure && a.finish.has_residual) failure = map_result(a, operand(CONV_RESIDUAL), &maps->residual);
+    if (const problem *shortcut = wgmma_shortcut(p); shortcut && !failure)
+        failure = map_windows(
+            {&shortcut->inputs[CONV_INPUT], args->before->inputs[CONV_INPUT], p->precision == PRECISION_TF32},
+            &shortcut->params.conv.window, a.tiling.pixels, &maps->shortcut_input);
     return failure;
 }
 

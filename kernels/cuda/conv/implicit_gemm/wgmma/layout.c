@@ -14,16 +14,22 @@ static int operand_parts(const problem *p)
     return wgmma_precision(p) == PRECISION_FP32 ? 2 : 1;
 }
 
-static int filter_steps(const problem *p, int filter)
+int wgmma_filter_steps(const problem *p)
 {
-    const int64_t *dims = p->inputs[filter].dims;
-    return problem_has(p, filter) ? (int)(ceil_div(dims[1], step_channels(p)) * dims[2] * dims[3]) : 0;
+    const int64_t *dims = p->inputs[CONV_FILTER].dims;
+    return (int)(ceil_div(dims[1], step_channels(p)) * dims[2] * dims[3]);
 }
 
-static int last_slices(const problem *p, int filter)
+int wgmma_last_slices(const problem *p)
 {
-    const int64_t channels = problem_has(p, filter) ? p->inputs[filter].dims[1] : 1;
+    const int64_t channels = p->inputs[CONV_FILTER].dims[1];
     return (int)ceil_div((channels - 1) % step_channels(p) + 1, step_channels(p) / STEP_SLICES);
+}
+
+int wgmma_fixed_bytes(const problem *p)
+{
+    const int entry_bytes = p->output.type == ELEM_Q8 ? 1 : sizeof(float);
+    return BARRIER_BYTES + (requantisation_is_table(p) ? TABLE_ENTRIES * entry_bytes : 0);
 }
 
 static void divide_work(const problem *p, const wgmma_tiling *t, wgmma_layout *l)
@@ -44,11 +50,12 @@ static void divide_work(const problem *p, const wgmma_tiling *t, wgmma_layout *l
         l->steps_per_load = z.r * z.s;
         l->load_bytes = l->patch_width * l->patch_height * ROW_BYTES;
     }
-    l->main_loads = filter_steps(p, CONV_FILTER) / l->steps_per_load;
-    l->loads = l->main_loads + filter_steps(p, CONV_SIDE_FILTER);
+    const problem *shortcut = wgmma_shortcut(p);
+    l->main_loads = wgmma_filter_steps(p) / l->steps_per_load;
+    l->loads = l->main_loads + (shortcut ? wgmma_filter_steps(shortcut) : 0);
     l->steps = l->loads * l->steps_per_load;
-    l->last_main_slices = last_slices(p, CONV_FILTER);
-    l->last_side_slices = last_slices(p, CONV_SIDE_FILTER);
+    l->last_main_slices = wgmma_last_slices(p);
+    l->last_shortcut_slices = shortcut ? wgmma_last_slices(shortcut) : 1;
     l->output_rows = t->pixels / (pooled ? 4 : t->split);
     l->weights_stay = t->split == 1 && t->weight_stages == l->steps && t->blocks % l->channel_tiles == 0;
     const int64_t loads = ceil_div(l->loads, t->split);
@@ -73,13 +80,13 @@ wgmma_layout wgmma_layout_of(const problem *p, const wgmma_tiling *t)
     l.output_offset = (int)max_i64(stages_end, l.split_k_offset + l.split_k_bytes);
     l.barriers_offset = l.output_offset + t->output_stages * l.output_stage_bytes;
     l.shared_bytes =
-        (int)max_i64(l.barriers_offset + BARRIER_BYTES, SM_SHARED_BYTES / (t->blocks_per_sm + 1));
+        (int)max_i64(l.barriers_offset + wgmma_fixed_bytes(p), SM_SHARED_BYTES / (t->blocks_per_sm + 1));
     return l;
 }
 
 size_t wgmma_packed_bytes(const problem *p)
 {
-    const int steps = filter_steps(p, CONV_FILTER) + filter_steps(p, CONV_SIDE_FILTER);
+    const int steps = wgmma_filter_steps(p);
     return (size_t)ceil_div(p->inputs[CONV_FILTER].dims[0], GROUP_CHANNELS) * (size_t)steps *
            (size_t)operand_parts(p) * GROUP_WEIGHT_BYTES;
 }

@@ -21,6 +21,7 @@ enum {
     TMA_THREADS = 96,
     MAX_STAGES = 20,
     BARRIER_BYTES = 1024,
+    TABLE_ENTRIES = HIGHEST_CODE + 1, /* After the barriers: see requantisation_is_table. */
 };
 
 /* What the planner chooses: the words of kernel_config.choice. */
@@ -38,12 +39,12 @@ typedef struct wgmma_tiling {
 typedef struct wgmma_layout {
     int channel_tiles, pixel_tiles, tiles_across, tiles_down;
     int patch_width, patch_height;
-    int main_loads, loads; /* Of pixels, for one tile. The side input's follow the main ones. */
+    int main_loads, loads; /* Of pixels, for one tile. The shortcut's follow the main ones. */
     int steps_per_load, steps;
-    int last_main_slices, last_side_slices; /* Of the last block of channels, which may be short. */
-    int output_rows;                        /* The pixels that a block writes for one tile. */
-    bool weights_stay;                      /* All of a block's weights fit, so they are loaded once. */
-    bool refills;                           /* Some stage is filled more than once. */
+    int last_main_slices, last_shortcut_slices; /* Of the last block of channels, which may be short. */
+    int output_rows;                            /* The pixels that a block writes for one tile. */
+    bool weights_stay;                          /* All of a block's weights fit, so they are loaded once. */
+    bool refills;                               /* Some stage is filled more than once. */
     bool split_k_over_stages;
 
     int group_weight_bytes, load_bytes;
@@ -51,6 +52,17 @@ typedef struct wgmma_layout {
     int pixels_offset, output_offset, split_k_offset, barriers_offset, shared_bytes;
 } wgmma_layout;
 
+/* The one chain that it takes: a pointwise convolution that makes the residual adds its steps to the sum. */
+static inline const problem *wgmma_shortcut(const problem *p)
+{
+    return p->link.before;
+}
+
+int wgmma_filter_steps(const problem *p);
+int wgmma_last_slices(const problem *p);    /* Of the last block of input channels. */
+int wgmma_fixed_bytes(const problem *p);    /* Of shared memory, after the rings. */
+bool wgmma_can_join_sums(const problem *p); /* Its own, and that of the link that makes its residual. */
+bool wgmma_moves_maps(const problem *p);    /* Whether TMA can load and store them. */
 wgmma_layout wgmma_layout_of(const problem *p, const wgmma_tiling *tiling);
 
 /* Small tiles leave room for the blocks of the next kernel, which can then fetch their weights early. */

@@ -45,10 +45,10 @@ template <class T, int N, bool FULL_FP32, bool PLAIN> struct main_loop {
     }
 
     /* Both warpgroups read all of a stage, so each waits for what the other has written there. */
-    __device__ static void publish_stage(int threads)
+    __device__ void publish_stage() const
     {
         fence_for_async_readers();
-        asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory");
+        sync_multipliers(a);
     }
 
     /* TMA pads with zeros, so any other zero point is written over the rows that lie outside the image. */
@@ -61,6 +61,13 @@ template <class T, int N, bool FULL_FP32, bool PLAIN> struct main_loop {
         const int tap_column = a.filter_width.take(tap_row);
         const int top = tap_row * w.dilation[0] - w.pad_begin[0],
                   left = tap_column * w.dilation[1] - w.pad_begin[1];
+        /* Some taps never leave the image, as most do not at a stride of 2. Nor does a patch from its middle.
+         */
+        const int bottom = a.tiling.patch ? first.row + a.layout.patch_height - 1 : a.last_corner[0],
+                  right = a.tiling.patch ? first.column + a.layout.patch_width - 1 : a.last_corner[1];
+        if (top + (a.tiling.patch ? first.row : 0) >= 0 && left + (a.tiling.patch ? first.column : 0) >= 0 &&
+            top + bottom < a.input_size[0] && left + right < a.input_size[1])
+            return;
 #pragma unroll 1
         for (int row = threadIdx.x; row < a.layout.load_bytes / ROW_BYTES; row += threads) {
             int rest = a.tiling.patch ? row : pixel_tile * a.tiling.pixels + row;
@@ -73,7 +80,7 @@ template <class T, int N, bool FULL_FP32, bool PLAIN> struct main_loop {
                 shared_at<uint4>(stage_address() + row * ROW_BYTES +
                                  (piece ^ row % 8) * 16) = {a.padding, a.padding, a.padding, a.padding};
         }
-        publish_stage(threads);
+        publish_stage();
     }
 
     /* In fp32 the tensor cores take the pixels as they are for the high part. What they drop is written
@@ -91,7 +98,7 @@ template <class T, int N, bool FULL_FP32, bool PLAIN> struct main_loop {
                 shared_at<float4>(high + a.layout.pixel_stage_bytes / 2 +
                                   offset) = {low_part(x.x), low_part(x.y), low_part(x.z), low_part(x.w)};
             }
-            publish_stage(threads);
+            publish_stage();
         }
     }
 

@@ -13,22 +13,29 @@ __device__ inline void load_weights(const conv_args &a, const block_state &block
 #pragma unroll 1
     for (int index = blockIdx.x; index < a.tile_count; index += gridDim.x) {
         const tile t = tile_at(a, index);
-        const size_t group_bytes = size_t(l.steps) * l.group_weight_bytes;
-        const char *weights = a.weights + t.first_channel / GROUP_CHANNELS * group_bytes;
+        const int main_steps = l.main_loads * l.steps_per_load, end = block.end_load * l.steps_per_load;
+        int step = block.first_load * l.steps_per_load;
+        const auto load_filter = [&](const char *filter, int first_step, int steps) {
+            const size_t group_bytes = size_t(steps) * l.group_weight_bytes;
+            const char *from = filter + t.first_channel / GROUP_CHANNELS * group_bytes +
+                               size_t(step - first_step) * l.group_weight_bytes;
 #pragma unroll 1
-        for (int step = block.first_load * l.steps_per_load; step < block.end_load * l.steps_per_load;
-             step++) {
-            if (stages.lapped && stages.full == stages.first_barrier)
-                pdl_wait_and_trigger(); /* The next wait has a limit. */
-            stages.wait_until_empty();
-            mbarrier_expect(stages.full, t.groups * l.group_weight_bytes);
-#pragma unroll 1
-            for (int group = 0; group < t.groups; group++)
-                tma_load_bulk(stages.buffer + group * l.group_weight_bytes,
-                              weights + group * group_bytes + size_t(step) * l.group_weight_bytes,
-                              l.group_weight_bytes, stages.full);
-            stages.advance();
-        }
+            for (const int last = min(end, first_step + steps); step < last;
+                 step++, from += l.group_weight_bytes) {
+                if (stages.lapped && stages.full == stages.first_barrier)
+                    pdl_wait_and_trigger(); /* The next wait has a limit. */
+                stages.wait_until_empty();
+                mbarrier_expect(stages.full, t.groups * l.group_weight_bytes);
+                tma_load_bulk(stages.buffer, from, l.group_weight_bytes, stages.full);
+                static_assert(MAX_GROUPS == 2);
+                if (t.groups > 1)
+                    tma_load_bulk(stages.buffer + l.group_weight_bytes, from + group_bytes,
+                                  l.group_weight_bytes, stages.full);
+                stages.advance();
+            }
+        };
+        load_filter(a.weights, 0, main_steps);
+        if (step < end) load_filter(a.shortcut_weights, main_steps, l.steps - main_steps);
         if (l.weights_stay) break;
     }
 }
@@ -75,10 +82,10 @@ __device__ inline void load_pixels(const conv_maps &maps, const conv_args &a, co
             });
         }
         load_until(block.end_load, [&] {
-            const map_point side = {(load - a.layout.main_loads) * STEP_CHANNELS,
-                                    pixel.column * a.side_stride[1], pixel.row * a.side_stride[0],
-                                    pixel.image};
-            tma_load_im2col(stages.buffer, maps.side_input, side, 0, 0, stages.full);
+            const map_point at = {(load - a.layout.main_loads) * STEP_CHANNELS,
+                                  pixel.column * a.shortcut_stride[1], pixel.row * a.shortcut_stride[0],
+                                  pixel.image};
+            tma_load_im2col(stages.buffer, maps.shortcut_input, at, 0, 0, stages.full);
         });
     }
 }
@@ -96,9 +103,9 @@ struct panels {
 
 template <class T> __device__ inline panels panels_of(const conv_args &a, const block_state &block, int index)
 {
-    const bool is_wide = IS_CODE<T> ? a.output_type == ELEM_F32 : sizeof(T) == 4;
+    const bool is_wide = IS_CODE<T> ? a.finish.output_type == ELEM_F32 : sizeof(T) == 4;
     const int panel_channels = is_wide ? GROUP_CHANNELS / 2 : GROUP_CHANNELS,
-              row_bytes = IS_CODE<T> && a.output_type == ELEM_Q8 ? CODE_ROW_BYTES : ROW_BYTES;
+              row_bytes = IS_CODE<T> && a.finish.output_type == ELEM_Q8 ? CODE_ROW_BYTES : ROW_BYTES;
     const tile t = tile_at(a, index);
     const int skipped = block.part * a.layout.output_rows;
     map_point first = {t.first_channel, t.pixel_tile * a.tiling.pixels + skipped, 0, 0};
@@ -107,7 +114,7 @@ template <class T> __device__ inline panels panels_of(const conv_args &a, const 
         first = {t.first_channel, pixel.column >> a.pooled, (pixel.row >> a.pooled) + skipped / PATCH_COLUMNS,
                  pixel.image};
     }
-    const int channels = min(a.output_channels - t.first_channel, a.tiling.groups * GROUP_CHANNELS);
+    const int channels = min(a.finish.channels - t.first_channel, a.tiling.groups * GROUP_CHANNELS);
     return {first, (channels + panel_channels - 1) / panel_channels, a.layout.output_rows * row_bytes,
             panel_channels};
 }
@@ -124,15 +131,15 @@ __device__ inline map_point scattered(const conv_args &a, map_point at)
 template <class T, bool PLAIN>
 __device__ inline void move_outputs(const conv_maps &maps, const conv_args &a, const block_state &block)
 {
-    if (a.has_residual) tma_prefetch_map(maps.residual);
-    if (a.layout.loads > a.layout.main_loads) tma_prefetch_map(maps.side_input);
+    if (a.finish.has_residual) tma_prefetch_map(maps.residual);
+    if (a.layout.loads > a.layout.main_loads) tma_prefetch_map(maps.shortcut_input);
     tma_prefetch_map(maps.output);
     ring offered = block.outputs(a), finished = offered;
     int next_offer = blockIdx.x;
     const auto offer = [&] {
         if (next_offer >= a.tile_count) return;
         const panels residual = panels_of<T>(a, block, next_offer);
-        const int count = a.has_residual ? residual.count : 0;
+        const int count = a.finish.has_residual ? residual.count : 0;
         mbarrier_expect(offered.full, count * residual.bytes);
         if (next_offer == blockIdx.x) pdl_wait_and_trigger();
 #pragma unroll 1

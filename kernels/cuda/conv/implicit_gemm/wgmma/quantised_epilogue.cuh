@@ -9,23 +9,15 @@
 
 #include "kernels/cuda/conv/implicit_gemm/wgmma/epilogue.cuh"
 
-template <> struct tile_start<uint8_t> {
-    int values[2];
-
-    __device__ tile_start(const conv_args &a, const block_state &block, int index, int warp)
-    {
-        const int first = tile_at(a, index).first_channel + warp * 16 + threadIdx.x % 32 / 4 * 2;
-        for (int half = 0; half < 2; half++)
-            values[half] = block.part == 0 ? a.quantised.of_channel(first + half).start : 0;
-    }
-};
-
 /* A chunk's values 0 and 2 are one pixel's, and 1 and 3 the next one's. */
 template <> struct epilogue<uint8_t> {
-    static constexpr int BATCH = 4; /* Chunks whose residuals are in flight together. */
-    const conv_args &a;
-    uint32_t buffer;
+    static constexpr int BATCH = 4; /* Chunks that one ldmatrix or stmatrix moves. */
+    const epilogue_args &a;
     sum_scale scales[2];
+    uint32_t buffer;
+    int rows;
+    uint32_t own_row, batch_bytes; /* Of codes. Lane i has row i % 8 of a batch's chunk i / 8. */
+    uint32_t spare_row;            /* Stands in for the chunks that a short batch lacks. */
 
     /* channel is the warp's first. The loads have the main loop to arrive in. */
     __device__ void start_tile(int channel)
@@ -34,14 +26,30 @@ template <> struct epilogue<uint8_t> {
             scales[half] = a.quantised.of_channel(channel + threadIdx.x % 32 / 4 * 2 + half);
     }
 
-    __device__ void use_buffer(uint32_t address, int) { buffer = address; }
-
-    /* Where a lane's row of a chunk's matrix starts. */
-    template <bool POOLED> __device__ uint32_t matrix_row(int chunk) const
+    template <bool POOLED> __device__ static int row_in_batch()
     {
-        const int warp = threadIdx.x / 32, row = row_of_column<POOLED>(threadIdx.x % 8);
-        return buffer + (warp / 4 * a.layout.output_rows + chunk * 8 + row) * CODE_ROW_BYTES +
-               (warp % 4 ^ row / 2) * 16;
+        return threadIdx.x % 32 / 8 * 8 + row_of_column<POOLED>(threadIdx.x % 8);
+    }
+
+    template <bool POOLED> __device__ void use_buffer(uint32_t address, int buffer_rows, int warp)
+    {
+        const int row = row_in_batch<POOLED>();
+        buffer = address, rows = buffer_rows, batch_bytes = BATCH * 8 * CODE_ROW_BYTES;
+        own_row = buffer + (warp / 4 * rows + row) * CODE_ROW_BYTES + (warp % 4 ^ row % 8 / 2) * 16;
+    }
+
+    /* Instead, for one half of a panel with whole rows, as a product reads it. */
+    __device__ void use_half_panel(uint32_t panel, int half)
+    {
+        const int row = row_in_batch<false>();
+        batch_bytes = BATCH * 8 * ROW_BYTES;
+        own_row = panel + row * ROW_BYTES + ((half * 4 + threadIdx.x / 32 % 4) ^ row % 8) * 16;
+    }
+
+    __device__ uint32_t batch_row(int first, int end) const
+    {
+        const bool exists = first + BATCH <= end || first + int(threadIdx.x % 32 / 8) < end;
+        return exists ? own_row + first / BATCH * batch_bytes : spare_row;
     }
 
     /* The thread's two real numbers for one of its two pixels. */
@@ -49,78 +57,65 @@ template <> struct epilogue<uint8_t> {
     {
         const int byte = threadIdx.x / 4 * 2 * sizeof(T),
                   row = row_of_column<POOLED>(threadIdx.x % 4 * 2 + pixel);
-        return &shared_at<T>(buffer +
-                             (byte / ROW_BYTES * a.layout.output_rows + chunk * 8 + row) * ROW_BYTES +
+        return &shared_at<T>(buffer + (byte / ROW_BYTES * rows + chunk * 8 + row) * ROW_BYTES +
                              (byte % ROW_BYTES ^ row * 16));
     }
 
-    /* Calls use(T{}), with uint8_t for codes. */
-    template <bool PLAIN, class Use> __device__ void with_output_type(Use use) const
+    /* Calls use(T{}, chunk, pixel, first_value) for each pixel of real numbers that the thread has in a
+     * batch. */
+    template <class Use> __device__ void each_real_pair(int first, int end, Use use) const
     {
-        if (PLAIN || a.output_type == ELEM_Q8)
-            use(uint8_t{});
-        else if (a.output_type == ELEM_F16)
-            use(half{});
-        else if (a.output_type == ELEM_BF16)
-            use(bfloat{});
-        else
-            use(float{});
-    }
-
-    template <class T> __device__ void add_residual(int chunk, float *values) const
-    {
-        if constexpr (sizeof(T) == 1) {
-            uint32_t codes;
-            asm volatile("ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%0}, [%1];"
-                         : "=r"(codes)
-                         : "r"(matrix_row<false>(chunk))
-                         : "memory");
+        const auto each = [&](auto zero) {
 #pragma unroll
-            for (int i = 0; i < 4; i++)
-                values[i] = a.quantised.plus_code(values[i], codes, i % 2 * 2 + i / 2);
-        } else {
-#pragma unroll
-            for (int pixel = 0; pixel < 2; pixel++) {
-                float pair[2];
-                load_floats(pair_at<T, false>(chunk, pixel), pair);
-                values[pixel] += pair[0], values[pixel + 2] += pair[1];
-            }
-        }
-    }
-
-    template <class T, bool POOLED> __device__ void store(int chunk, const float *values) const
-    {
-        if constexpr (sizeof(T) == 1) {
-            const float in_order[] = {values[0], values[2], values[1], values[3]};
-            asm volatile(
-                "stmatrix.sync.aligned.m8n8.x1.trans.shared.b16 [%0], {%1};" ::"r"(matrix_row<POOLED>(chunk)),
-                "r"(a.quantised.four_codes(in_order))
-                : "memory");
-        } else {
-#pragma unroll
-            for (int pixel = 0; pixel < 2; pixel++)
-                store_floats({values[pixel], values[pixel + 2]}, pair_at<T, POOLED>(chunk, pixel));
-        }
-    }
-
-    /* Finishes and stores the chunks from first on, as far as end. */
-    template <bool PLAIN, bool POOLED, int COUNT>
-    __device__ void write_chunks(float (&values)[COUNT], int first, int end) const
-    {
-        const auto each_chunk = [&](auto use) {
-            with_output_type<PLAIN>([&](auto zero) {
-#pragma unroll
-                for (int i = 0; i < COUNT / 4; i++)
-                    if (first + i < end) use(zero, first + i, values + 4 * i);
-            });
+            for (int i = 0; i < 2 * BATCH; i++)
+                if (first + i / 2 < end) use(zero, first + i / 2, i % 2, i / 2 * 4 + i % 2);
         };
-        /* A pool has no residual, and follows a clip at most. */
+        a.output_type == ELEM_F16    ? each(half{})
+        : a.output_type == ELEM_BF16 ? each(bfloat{})
+                                     : each(float{});
+    }
+
+    __device__ void add_codes(uint32_t row, float (&values)[4 * BATCH]) const
+    {
+        uint32_t codes[BATCH];
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(codes[0]), "=r"(codes[1]), "=r"(codes[2]), "=r"(codes[3])
+                     : "r"(row)
+                     : "memory");
+#pragma unroll
+        for (int i = 0; i < 4 * BATCH; i++)
+            values[i] = a.quantised.plus_code(values[i], codes[i / 4], i % 2 * 2 + i % 4 / 2);
+    }
+
+    /* pack makes a word of four values, in the order of their bytes. */
+    template <class Pack>
+    __device__ static void store_codes(uint32_t row, const float (&values)[4 * BATCH], Pack pack)
+    {
+        const auto word = [&](int i) { return pack(values[i], values[i + 2], values[i + 1], values[i + 3]); };
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
+                     "r"(word(0)), "r"(word(4)), "r"(word(8)), "r"(word(12))
+                     : "memory");
+    }
+
+    /* Finishes and stores a batch of chunks from first on, as far as end. A pool has no residual. */
+    template <bool PLAIN, bool POOLED>
+    __device__ void write_batch(float (&values)[4 * BATCH], int first, int end) const
+    {
+        const bool has_codes = PLAIN || a.output_type == ELEM_Q8;
+        const uint32_t row = batch_row(first, end);
         a.quantised.finish<PLAIN>(values, [&] {
-            if constexpr (!POOLED)
-                each_chunk(
-                    [&](auto zero, int chunk, float *four) { add_residual<decltype(zero)>(chunk, four); });
+            if (POOLED) return;
+            if (has_codes) return add_codes(row, values);
+            each_real_pair(first, end, [&](auto zero, int chunk, int pixel, int at) {
+                float pair[2];
+                load_floats(pair_at<decltype(zero), false>(chunk, pixel), pair);
+                values[at] += pair[0], values[at + 2] += pair[1];
+            });
         });
-        each_chunk([&](auto zero, int chunk, float *four) { store<decltype(zero), POOLED>(chunk, four); });
+        if (has_codes) return store_codes(row, values, [](auto... four) { return saturated_codes(four...); });
+        each_real_pair(first, end, [&](auto zero, int chunk, int pixel, int at) {
+            store_floats({values[at], values[at + 2]}, pair_at<decltype(zero), POOLED>(chunk, pixel));
+        });
     }
 
     __device__ float scaled(const int *acc, int i) const
@@ -128,31 +123,96 @@ template <> struct epilogue<uint8_t> {
         return scales[i % 4 / 2].of(float(acc[i]));
     }
 
-    template <int N, bool PLAIN> __device__ void write_pooled_tile(const int (&acc)[N / 2]) const
+    /* Calls write(values, first) for each batch of the first chunks. */
+    template <int N, class Write>
+    __device__ void each_batch(const int (&acc)[N / 2], int chunks, Write write) const
     {
-        float largest[N / 8];
-#pragma unroll
-        for (int i = 0; i < N / 8; i++) {
-            const int corner = pooled_corner(i / 4, i % 4);
-            largest[i] = fmaxf(fmaxf(scaled(acc, corner), scaled(acc, corner + 1)),
-                               fmaxf(scaled(acc, corner + 4), scaled(acc, corner + 5)));
-        }
-        write_chunks<PLAIN, true>(largest, 0, N / 32);
-    }
-
-    template <int N, bool PLAIN>
-    __device__ void write(int (&acc)[N / 2], const block_state &block, int channel) const
-    {
-        if (a.pooled) return write_pooled_tile<N, PLAIN>(acc);
-        const int chunks = reduce_any_split<N>(a, acc, block);
-        if (channel >= a.output_channels) return;
 #pragma unroll
         for (int first = 0; first < N / 8; first += BATCH) {
             if (first >= chunks) break;
             float values[4 * BATCH];
 #pragma unroll
             for (int i = 0; i < 4 * BATCH; i++) values[i] = scaled(acc, 4 * first + i);
-            write_chunks<PLAIN, false>(values, first, chunks);
+            write(values, first);
+        }
+    }
+
+    template <int N, bool PLAIN> __device__ void write_tile(const int (&acc)[N / 2], int chunks = N / 8) const
+    {
+        each_batch<N>(acc, chunks,
+                      [&](auto &values, int first) { write_batch<PLAIN, false>(values, first, chunks); });
+    }
+
+    /* Entry i of the table is the result for the first rounding's i-th code: a code, or a float. */
+    __device__ void fill_table(uint32_t table, int threads) const
+    {
+#pragma unroll 1
+        for (int i = threadIdx.x; i < TABLE_ENTRIES; i += threads) {
+            float value[] = {a.quantised.low + float(i)};
+            a.quantised.finish<false>(value, [] {});
+            if (a.output_type == ELEM_Q8)
+                shared_at<uint8_t>(table + i) = uint8_t(saturated_codes(value[0], 0, 0, 0));
+            else
+                shared_at<float>(table + i * sizeof(float)) = value[0];
+        }
+    }
+
+    template <class Entry> __device__ Entry look_up(uint32_t table, float steps) const
+    {
+        const requantisation &q = a.quantised;
+        const uint32_t bytes = sizeof(Entry), origin = table - __float_as_uint(q.low + ROUNDING_BIAS) * bytes;
+        return shared_at<Entry>(origin +
+                                __float_as_uint(fminf(fmaxf(steps, q.low), q.high) + ROUNDING_BIAS) * bytes);
+    }
+
+    /* A batch's loads all come before its stores, which they could not pass. */
+    __device__ void write_halves_from_table(float (&values)[4 * BATCH], int first, int end,
+                                            uint32_t table) const
+    {
+        half *const pairs[] = {pair_at<half, false>(0, 0), pair_at<half, false>(0, 1)};
+        const auto each_pair = [&](auto use) {
+#pragma unroll
+            for (int i = 0; i < 2 * BATCH; i++)
+                if (first + i / 2 < end)
+                    use(pairs[i % 2] + (first + i / 2) * 8 * ROW_BYTES / sizeof(half),
+                        values + i / 2 * 4 + i % 2);
+        };
+#pragma unroll
+        for (float &value : values) value = look_up<float>(table, value);
+        if (a.quantised.has_residual)
+            each_pair([](const half *at, float *own) {
+                float pair[2];
+                load_floats(at, pair);
+                own[0] += pair[0], own[2] += pair[1];
+            });
+        each_pair([](half *at, const float *own) { store_floats({own[0], own[2]}, at); });
+    }
+
+    template <int N>
+    __device__ void write_from_table(const int (&acc)[N / 2], int chunks, uint32_t table) const
+    {
+        if (a.output_type != ELEM_Q8)
+            return each_batch<N>(acc, chunks, [&](auto &values, int first) {
+                write_halves_from_table(values, first, chunks, table);
+            });
+        each_batch<N>(acc, chunks, [&](const auto &values, int first) {
+            store_codes(batch_row(first, chunks), values,
+                        [&](auto... four) { return pack_codes(look_up<uint8_t>(table, four)...); });
+        });
+    }
+
+    template <int N, bool PLAIN> __device__ void write_pooled_tile(const int (&acc)[N / 2]) const
+    {
+#pragma unroll
+        for (int first = 0; first < N / 32; first += BATCH) {
+            float largest[4 * BATCH] = {};
+#pragma unroll
+            for (int i = 0; i < 4 * BATCH && first + i / 4 < N / 32; i++) {
+                const int corner = pooled_corner(first + i / 4, i % 4);
+                largest[i] = fmaxf(fmaxf(scaled(acc, corner), scaled(acc, corner + 1)),
+                                   fmaxf(scaled(acc, corner + 4), scaled(acc, corner + 5)));
+            }
+            write_batch<PLAIN, true>(largest, first, N / 32);
         }
     }
 };

@@ -31,9 +31,8 @@ struct wgmma_packer {
             swizzled_cell<float>(stage + GROUP_WEIGHT_BYTES, row, column) = nearest_tf32(value - high);
     }
 
-    /* Returns the stage after the filter's last. */
-    __host__ __device__ char *pack(packing_team team, const channel_filter &filter, int row,
-                                   char *stages) const
+    __host__ __device__ void pack(packing_team team, const channel_filter &filter, int row,
+                                  char *stages) const
     {
         const int step_channels = ROW_BYTES / (mode == PRECISION_FP16 || mode == PRECISION_BF16 ? 2 : 4);
         const int64_t stage_bytes = (mode == PRECISION_FP32 ? 2 : 1) * GROUP_WEIGHT_BYTES;
@@ -42,7 +41,6 @@ struct wgmma_packer {
             for (int tap = 0; tap < filter.taps; tap++)
                 write(filter.at(c, tap), stages + c / step_channels * block_bytes + tap * stage_bytes, row,
                       c % step_channels);
-        return stages + (filter.channels + step_channels - 1) / step_channels * block_bytes;
     }
 
     __host__ __device__ void pack_integers(packing_team team, const channel_filter &filter, int k,
@@ -62,12 +60,11 @@ struct wgmma_packer {
         if (team.member == 0) terms.unit = filter.step * filter.scale;
     }
 
-    __host__ __device__ void operator()(packing_team team, const channel_filter &main,
-                                        const channel_filter &side, int k, char *packed) const
+    __host__ __device__ void operator()(packing_team team, const channel_filter &filter, int k,
+                                        char *packed) const
     {
-        if (terms_bytes) return pack_integers(team, main, k, packed);
-        char *side_stages = pack(team, main, k % GROUP_CHANNELS, packed + k / GROUP_CHANNELS * group_bytes);
-        pack(team, side, k % GROUP_CHANNELS, side_stages);
+        if (terms_bytes) return pack_integers(team, filter, k, packed);
+        pack(team, filter, k % GROUP_CHANNELS, packed + k / GROUP_CHANNELS * group_bytes);
     }
 };
 
