@@ -6,7 +6,7 @@
  *
  * Each round is a Gauss-Newton step in the constants' logarithms, from the build's table. A ridge holds them
  * back, as strongly as suits networks that are left out of the fit. The planner only ranks choices, so an
- * error that all runs of a level share counts for little. */
+ * error that all runs of a level share counts for little, and so does a run that is far from the best. */
 #include "runtime/planner/choose/level_time.h"
 #include "tests/bench/regression.h"
 #include "tests/bench/timings.h"
@@ -28,14 +28,15 @@ _Static_assert(UNKNOWNS * sizeof(double) == sizeof(calibration), "sm90.inc must 
 
 static const double NUDGE = 0.02, LONGEST_MOVE = 0.4; /* Of a logarithm. */
 static const double SHARED_ERROR_WEIGHT = 0.3, OUTLIER = 0.1;
+static const double HALVING_LAG = 0.1; /* A run this much behind its level's best has half the weight. */
 static const double RIDGES[] = {1, 3, 10, 30, 100, 1e9};
 
 typedef struct fit {
     timings data;
     calibration table;
-    kernel_cost *costs; /* For each choice. Its time is 0 if no kernel offers it any more. */
-    double *errors;     /* For each level. */
-    char **prefixes;    /* Of the constants that may move, up to a NULL. None stands for all. */
+    kernel_cost *costs;       /* For each choice. Its time is 0 if no kernel offers it any more. */
+    double *errors, *weights; /* For each level. */
+    char **prefixes;          /* Of the constants that may move, up to a NULL. None stands for all. */
 } fit;
 
 static double *constant(calibration *table, int index)
@@ -92,11 +93,28 @@ static double predicted_us(const fit *f, const kernel_cost *costs, const timed_c
     return find_costs(own, costs, &steps) ? level_us(&f->data.device, &before, &steps) : NAN;
 }
 
+/* A run matters if it is among its level's fastest, or is predicted to be. */
+static void weigh_runs(const fit *f, const timed_case *c, int level)
+{
+    double least_predicted = INFINITY, fastest = INFINITY;
+    for (int run = 0, at = c->first_level + level; run < c->runs; run++, at += c->levels) {
+        least_predicted = fmin(least_predicted, predicted_us(f, f->costs, c, run, level));
+        fastest = fmin(fastest, f->data.levels[at].us);
+    }
+    for (int run = 0, at = c->first_level + level; run < c->runs; run++, at += c->levels) {
+        const double lag = fmin(predicted_us(f, f->costs, c, run, level) / least_predicted,
+                                (f->data.levels[at].us + 1) / (fastest + 1)) -
+                           1;
+        f->weights[at] = 1 / (1 + pow(lag / HALVING_LAG, 2));
+    }
+}
+
 /* Relative to the geometric mean of the level's time and an average level's, so that long ones weigh more. */
 static void find_errors(const fit *f, const kernel_cost *costs, double *errors)
 {
     for (const timed_case *c = f->data.cases; c != f->data.cases + f->data.case_count; c++) {
         const timed_level *levels = f->data.levels + c->first_level;
+        const double *weights = f->weights + c->first_level;
         double *own = errors + c->first_level, usual_us = 0;
         for (int i = 0; i < c->levels; i++) usual_us += levels[i].us / c->levels;
         for (int i = 0; i < c->levels; i++) {
@@ -104,7 +122,7 @@ static void find_errors(const fit *f, const kernel_cost *costs, double *errors)
             for (int run = 0, at = i; run < c->runs; run++, at += c->levels) {
                 own[at] =
                     (predicted_us(f, costs, c, run, i) - levels[at].us) / sqrt((levels[i].us + 1) * usual_us);
-                if (isfinite(own[at])) sum += own[at], known++;
+                if (isfinite(own[at])) sum += weights[at] * own[at], known += weights[at];
             }
             for (int run = 0, at = i; run < c->runs; run++, at += c->levels)
                 own[at] = isfinite(own[at]) ? own[at] - (1 - SHARED_ERROR_WEIGHT) * sum / known : 0;
@@ -170,7 +188,8 @@ static regression linearise(fit *f)
         for (int i = c->first_level; i < c->first_level + c->runs * c->levels; i++) {
             for (int j = 0; j < UNKNOWNS; j++) row[j] = slopes[(size_t)i * UNKNOWNS + j];
             row[UNKNOWNS] = f->errors[i];
-            regression_add(&r, c->network, row, OUTLIER / fmax(fabs(f->errors[i]), OUTLIER)); /* Huber's. */
+            const double huber = OUTLIER / fmax(fabs(f->errors[i]), OUTLIER);
+            regression_add(&r, c->network, row, f->weights[i] * huber);
         }
     }
     free(costs);
@@ -188,6 +207,8 @@ typedef struct verdict {
 static verdict judge(fit *f)
 {
     cost_all_choices(f, NULL, f->costs);
+    for (const timed_case *c = f->data.cases; c != f->data.cases + f->data.case_count; c++)
+        for (int i = 0; i < c->levels; i++) weigh_runs(f, c, i);
     find_errors(f, f->costs, f->errors);
     verdict v = {0};
     for (const timed_case *c = f->data.cases; c != f->data.cases + f->data.case_count; c++) {
@@ -272,12 +293,14 @@ int main(int argc, char **argv)
     f.data.device.calibration = &f.table;
     f.costs = allocate_or_exit(f.data.choice_count, sizeof *f.costs);
     f.errors = allocate_or_exit(f.data.level_count, sizeof *f.errors);
+    f.weights = allocate_or_exit(f.data.level_count, sizeof *f.weights);
     verdict v = judge(&f);
     for (int round = 1; round <= ROUNDS && !checks; round++) {
         improve(&f, round == ROUNDS);
         v = judge(&f);
     }
     if (!checks) write_table(&f);
+    free(f.weights);
     free(f.errors);
     free(f.costs);
     region_release(&f.data.memory);
