@@ -18,10 +18,11 @@ struct packing_team {
     __host__ __device__ float largest(float own) const
     {
 #ifdef __CUDA_ARCH__
-        __shared__ unsigned of_warp[PACKING_THREADS / 32];
-        of_warp[member / 32] = __reduce_max_sync(~0u, __float_as_uint(own));
+        __shared__ float of_warp[PACKING_THREADS / 32];
+        for (int apart = 16; apart; apart /= 2) own = fmaxf(own, __shfl_xor_sync(~0u, own, apart));
+        if (member % 32 == 0) of_warp[member / 32] = own;
         __syncthreads();
-        for (const unsigned bits : of_warp) own = fmaxf(own, __uint_as_float(bits));
+        for (const float other : of_warp) own = fmaxf(own, other);
 #endif
         return own;
     }
