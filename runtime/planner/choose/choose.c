@@ -127,8 +127,11 @@ kernel_choice choose_kernel(chooser *c, const problem *p, shortlist *others)
     }
     const kernel_choice choice = cheapest_kernel(c, p);
     *others = take_shortlist(c);
-    if (choice.kernel) /* A refusal is quick, and most chains get one. */
+    if (!choice.kernel) return choice; /* A refusal is quick, and most chains get one. */
+    const problem *kept = copy_chain(p, c->memory);
+    c->ran_out_of_memory |= !kept;
+    if (kept)
         c->remembered[c->remembered_count++ % REMEMBERED_CHOICES] =
-            (struct remembered_choice){copy_chain(p, c->memory), choice, *others};
+            (struct remembered_choice){kept, choice, *others};
     return choice;
 }
