@@ -44,13 +44,13 @@ def test_all_has_blackwell_where_the_toolkit_does(folder):
     blackwell = [("90", name) for name in ("sm_100", "sm_120") if name in known]
     assert [target for target in code if target[1] not in ("sm_87", "sm_110")] == [  # Those are for aarch64.
         ("75", "sm_75"), ("80", "sm_80"), ("90", "sm_90"), *blackwell, ("90", "compute_90")]
-    assert targets(folder, "/fp16_sm90a.cu") == [("90a", "sm_90a")]
+    assert targets(folder, "/wgmma/fp16_sm90a.cu") == [("90a", "sm_90a")]
 
 
 def test_native_builds_for_the_gpus_that_are_there(folder, tmp_path):
     machine = machine_with(tmp_path, "printf 89,61,89")
     assert code_for(folder, "native", machine) == [("80", "sm_89"), ("80", "compute_80")]
-    assert targets(folder, "/fp16_sm90a.cu") == [("90a", "compute_90a")]
+    assert targets(folder, "/wgmma/fp16_sm90a.cu") == [("90a", "compute_90a")]
 
 
 def test_native_builds_for_all_without_a_gpu(folder, tmp_path):
