@@ -18,12 +18,11 @@ typedef struct pending_step {
     ONE_OR_MORE_OUTPUTS(view);
     kernel_choice choice;
     shortlist others;
-    bool absorbed;
-    int level;
     /* In a chain. The last link has the kernel, and the others count as absorbed. */
     struct pending_step *before, *last_link;
     short input_from, residual_from;
-    bool stays_on_chip;
+    bool stays_on_chip, absorbed;
+    int level;
 } pending_step;
 
 /* A point in a run: the end of a step or, for a Concat, the later of two earlier milestones. Fusion changes

@@ -4,9 +4,10 @@
 double pending_choose(builder *b, pending_step *d)
 {
     problem links[MAX_LINKS], *p = links;
-    for (const pending_step *link = d; link; link = link->before, p++) {
-        *p = pending_problem(b, link);
-        if (link->before) p->link.before = p + 1;
+    *p = pending_problem(b, d);
+    for (const pending_step *link = d->before; link; link = link->before, p++) {
+        p[1] = pending_problem(b, link);
+        p->link.before = p + 1;
     }
     d->choice = choose_kernel(b->chooser, links, &d->others);
     return choice_score(&d->choice);

@@ -13,10 +13,11 @@ bool bottleneck_roles(const problem *p, int back[ROLE_COUNT])
     back[SIDE_LINK] = wide->link.residual_from ? back[WIDE_LINK] + wide->link.residual_from : NO_LINK;
     back[SPATIAL_LINK] = NO_LINK;
     for (int role = SIDE_LINK; role <= WIDE_LINK; role++) {
-        const problem *link = back[role] == NO_LINK ? NULL : problem_back(p, back[role]);
-        if (link && (!conv_keeps_pixels(link) || (link->link.input_from && back[SPATIAL_LINK] != NO_LINK)))
+        if (back[role] == NO_LINK) continue;
+        const problem *link = problem_back(p, back[role]);
+        if (!conv_keeps_pixels(link) || (link->link.input_from && back[SPATIAL_LINK] != NO_LINK))
             return false;
-        if (link && link->link.input_from) back[SPATIAL_LINK] = back[role] + link->link.input_from;
+        if (link->link.input_from) back[SPATIAL_LINK] = back[role] + link->link.input_from;
     }
     int links = 0;
     for (int role = 0; role < ROLE_COUNT; role++) {
