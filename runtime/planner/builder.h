@@ -13,6 +13,7 @@ enum { NO_PORT = -1 };
 typedef struct pending_step {
     const char *name, *float_reason;
     operation op;
+    int level;
     op_params params;
     view inputs[MAX_OPERANDS];
     ONE_OR_MORE_OUTPUTS(view);
@@ -22,7 +23,6 @@ typedef struct pending_step {
     struct pending_step *before, *last_link;
     short input_from, residual_from;
     bool stays_on_chip, absorbed;
-    int level;
 } pending_step;
 
 /* A point in a run: the end of a step or, for a Concat, the later of two earlier milestones. Fusion changes
