@@ -15,9 +15,9 @@ typedef struct job {
 
 struct thread_pool {
     pthread_mutex_t lock;
-    pthread_cond_t job_opened, workers_left;
+    pthread_cond_t job_opened, workers_left, worker_started;
     job *open_job; /* NULL once every index is taken, so that nobody waits for a worker that woke late. */
-    int busy_workers, worker_count;
+    int busy_workers, started_workers, worker_count;
     bool stopping;
     pthread_t workers[];
 };
@@ -38,6 +38,8 @@ static void *serve(void *argument)
 {
     thread_pool *pool = argument;
     pthread_mutex_lock(&pool->lock);
+    pool->started_workers++;
+    pthread_cond_signal(&pool->worker_started);
     while (!pool->stopping) {
         job *work = pool->open_job;
         if (!work || work->threads_joined >= work->max_threads) {
@@ -62,12 +64,18 @@ thread_pool *thread_pool_create(int threads)
     thread_pool *pool = calloc(1, sizeof *pool + (size_t)(threads - 1) * sizeof(pthread_t));
     if (!pool) return NULL;
     pool->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    pool->job_opened = pool->workers_left = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    pool->job_opened = pool->workers_left = pool->worker_started = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     for (; pool->worker_count < threads - 1; pool->worker_count++) {
         if (pthread_create(&pool->workers[pool->worker_count], NULL, serve, pool) == 0) continue;
         thread_pool_destroy(pool);
         return NULL;
     }
+    /* A thread that is starting may hold the allocator's lock. If the caller forked just then, the child
+     * would wait for it for ever, under any allocator that has no fork handler, such as AddressSanitizer's.
+     */
+    pthread_mutex_lock(&pool->lock);
+    while (pool->started_workers < pool->worker_count) pthread_cond_wait(&pool->worker_started, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
     return pool;
 }
 
@@ -79,6 +87,7 @@ void thread_pool_destroy(thread_pool *pool)
     pthread_cond_broadcast(&pool->job_opened);
     pthread_mutex_unlock(&pool->lock);
     for (int i = 0; i < pool->worker_count; i++) pthread_join(pool->workers[i], NULL);
+    pthread_cond_destroy(&pool->worker_started);
     pthread_cond_destroy(&pool->workers_left);
     pthread_cond_destroy(&pool->job_opened);
     pthread_mutex_destroy(&pool->lock);

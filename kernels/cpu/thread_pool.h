@@ -7,7 +7,8 @@
 /* Those that this thread may run on. */
 int usable_cores(void);
 
-/* threads counts the caller, so threads - 1 are started. NULL on failure. */
+/* threads counts the caller, so threads - 1 are started. They are idle by the time it returns. NULL on
+ * failure. */
 thread_pool *thread_pool_create(int threads);
 void thread_pool_destroy(thread_pool *pool); /* Accepts NULL. */
 

@@ -1,8 +1,10 @@
 /* The CPU's thread pool. */
 #include "kernels/cpu/thread_pool.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -68,6 +70,50 @@ static void tasks_run_side_by_side(void **state)
     thread_pool_destroy(pool);
 }
 
+/* The linker sends the pool's pthread_create here, where a thread can be slow to start, or be refused. */
+typedef void *thread_main(void *);
+int real_create(pthread_t *, const pthread_attr_t *, thread_main *, void *) __asm__("__real_pthread_create");
+int slow_create(pthread_t *, const pthread_attr_t *, thread_main *, void *) __asm__("__wrap_pthread_create");
+
+static _Atomic(thread_main *) worker_main;
+static atomic_int still_starting;
+static int threads_left = INT32_MAX;
+
+static void *start_slowly(void *argument)
+{
+    usleep(20000);
+    still_starting--;
+    thread_main *serve = worker_main;
+    return serve(argument);
+}
+
+int slow_create(pthread_t *thread, const pthread_attr_t *attributes, thread_main *serve, void *argument)
+{
+    if (threads_left-- <= 0) return EAGAIN;
+    worker_main = serve;
+    still_starting++;
+    return real_create(thread, attributes, start_slowly, argument);
+}
+
+static void no_worker_is_still_starting_when_the_caller_may_fork(void **state)
+{
+    (void)state;
+    thread_pool *pool = thread_pool_create(THREADS);
+    assert_non_null(pool);
+    assert_int_equal(still_starting, 0);
+    thread_pool_destroy(pool);
+}
+
+static void a_refused_thread_ends_the_others(void **state)
+{
+    (void)state;
+    threads_left = THREADS - 2;
+    const thread_pool *pool = thread_pool_create(THREADS);
+    threads_left = INT32_MAX;
+    assert_null(pool);
+    assert_int_equal(still_starting, 0);
+}
+
 static void a_pool_needs_a_thread(void **state)
 {
     (void)state;
@@ -80,6 +126,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_task_runs_once_on_an_allowed_thread),
         cmocka_unit_test(tasks_run_side_by_side),
+        cmocka_unit_test(no_worker_is_still_starting_when_the_caller_may_fork),
+        cmocka_unit_test(a_refused_thread_ends_the_others),
         cmocka_unit_test(a_pool_needs_a_thread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,3 +9,5 @@ foreach(kernel_test IN LISTS kernel_tests)
     get_filename_component(name ${kernel_test} NAME_WE)
     target_link_libraries(${name} PRIVATE kernel_tester)
 endforeach()
+
+target_link_options(test_thread_pool PRIVATE LINKER:--wrap=pthread_create)
