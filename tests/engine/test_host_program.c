@@ -2,6 +2,13 @@
 #include "tests/engine/backend_checks.h"
 #include "tests/engine/forked.h"
 
+#ifdef CNNRT_WITH_CUDA
+#include "runtime/executor/cuda/locked_memory.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#endif
+
 typedef struct inherited {
     cnnrt_model *model;
     cnnrt_engine *engine;
@@ -33,8 +40,39 @@ static void test_a_forked_child_may_run_and_destroy_an_engine(void **state)
     assert_true(runs_and_destroys(&parent));
 }
 
+#ifdef CNNRT_WITH_CUDA
+/* Freeing any host buffer searches the process's list of page-locked ones, under a lock. */
+static bool searches_the_list(void *absent)
+{
+    return !cuda_free_if_locked(absent);
+}
+
+static void *keep_searching(void *argument)
+{
+    const atomic_bool *stopping = argument;
+    while (!*stopping) searches_the_list(argument);
+    return NULL;
+}
+
+static void test_a_child_may_free_a_buffer_whatever_other_threads_were_freeing(void **state)
+{
+    (void)state;
+    static atomic_bool stopping;
+    pthread_t other;
+    assert_int_equal(pthread_create(&other, NULL, keep_searching, &stopping), 0);
+    for (int i = 0; i < 50; i++) assert_holds_in_a_child(searches_the_list, &other);
+    stopping = true;
+    pthread_join(other, NULL);
+}
+#endif
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_a_forked_child_may_run_and_destroy_an_engine)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_forked_child_may_run_and_destroy_an_engine),
+#ifdef CNNRT_WITH_CUDA
+        cmocka_unit_test(test_a_child_may_free_a_buffer_whatever_other_threads_were_freeing),
+#endif
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,6 +16,22 @@ typedef struct locked_block {
 static locked_block *blocks;
 static pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
 
+static void lock_blocks(void)
+{
+    pthread_mutex_lock(&blocks_lock);
+}
+
+static void unlock_blocks(void)
+{
+    pthread_mutex_unlock(&blocks_lock);
+}
+
+/* A forked child frees buffers too, so it must not inherit the lock from a thread that it does not have. */
+__attribute__((constructor)) static void hold_lock_across_forks(void)
+{
+    pthread_atfork(lock_blocks, unlock_blocks, unlock_blocks);
+}
+
 static cnnrt_status allocate(const device_context *context, size_t bytes, void **out)
 {
     context_visit visit;
@@ -35,22 +51,22 @@ cnnrt_status cuda_allocate_locked(const device_context *context, size_t bytes, v
         return status;
     }
     *out = added->memory;
-    pthread_mutex_lock(&blocks_lock);
+    lock_blocks();
     locked_block **end = &blocks;
     while (*end) end = &(*end)->newer;
     *end = added;
-    pthread_mutex_unlock(&blocks_lock);
+    unlock_blocks();
     return CNNRT_OK;
 }
 
 bool cuda_free_if_locked(void *memory)
 {
-    pthread_mutex_lock(&blocks_lock);
+    lock_blocks();
     locked_block **link = &blocks;
     while (*link && (*link)->memory != memory) link = &(*link)->newer;
     locked_block *found = *link;
     if (found) *link = found->newer;
-    pthread_mutex_unlock(&blocks_lock);
+    unlock_blocks();
     if (!found) return false;
     context_visit visit;
     if (context_enter_to_free(&found->context, memory, &visit)) {
