@@ -70,6 +70,18 @@ bool conv_pools_two_by_two(const problem *p)
            activation_is_clip(p->params.conv.activation) && !problem_has(p, CONV_RESIDUAL);
 }
 
+bool epilogue_is_plain(const problem *p)
+{
+    return activation_is_clip(p->params.conv.activation) && !(p->params.conv.fusions & EPILOGUE_FUSIONS);
+}
+
+bool all_epilogues_are_plain(const problem *last)
+{
+    for (const problem *link = last; link; link = link->link.before)
+        if (!epilogue_is_plain(link)) return false;
+    return true;
+}
+
 bool requantisation_is_plain(const problem *p)
 {
     return p->output.type == ELEM_Q8 && activation_is_clip(p->params.conv.activation) &&

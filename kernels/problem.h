@@ -483,6 +483,11 @@ static inline bool conv_is_quantised(const problem *p)
     return p->op == OP_CONV && p->params.conv.fusions & FUSE_REQUANTISATION;
 }
 
+/* At most a residual and then a clip. Kernels that take a few microseconds have an instance for that alone:
+ * the code that it jumps over would cost them 5 to 15%. */
+bool epilogue_is_plain(const problem *p);
+bool all_epilogues_are_plain(const problem *last); /* Of a chain's links. */
+
 /* At most a rounding, a residual and a clip, from codes to codes. */
 bool requantisation_is_plain(const problem *p);
 

@@ -29,7 +29,7 @@ typedef struct chooser {
     kernel_config configs[MAX_CONFIGS];
     ranking quick, frugal;
     struct remembered_choice {
-        const problem *problem; /* NULL if memory ran out. */
+        const problem *problem;
         kernel_choice choice;
         shortlist others;
     } remembered[REMEMBERED_CHOICES]; /* Networks repeat their layers. */

@@ -25,14 +25,6 @@ inline bool epilogue_moves_vectors(const problem *p)
            (!problem_has(p, CONV_RESIDUAL) || tensor_has_aligned_pixels(&p->inputs[CONV_RESIDUAL]));
 }
 
-/* At most a residual and then a clip. Kernels that take a few microseconds have an instance for that alone:
- * the code that it jumps over would cost them 5 to 15%. */
-inline bool epilogue_is_plain(const problem *p)
-{
-    return activation_is_clip(p->params.conv.activation) && !problem_has(p, CONV_RAMP) &&
-           !(p->params.conv.fusions & FUSE_LATE_RESIDUAL);
-}
-
 inline conv_epilogue epilogue_of(const problem *p, const launch_args *args)
 {
     const bool has_residual = problem_has(p, CONV_RESIDUAL);

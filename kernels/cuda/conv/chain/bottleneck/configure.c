@@ -15,8 +15,7 @@ static bool takes_link(const problem *link, const problem *last, link_role role)
     if (conv->groups != 1 || !wgmma_moves_maps(link) || !tensor_has_aligned_pixels(&link->output) ||
         conv_is_quantised(link) != conv_is_quantised(last) || conv->activation.kind > ACT_SOFTSIGN)
         return false;
-    if (role < WIDE_LINK && (!activation_is_clip(conv->activation) || conv->fusions & EPILOGUE_FUSIONS))
-        return false;
+    if (role < WIDE_LINK && !epilogue_is_plain(link)) return false;
     if (w->stride[0] > 1 || w->stride[1] > 1 || window_halo(w, 0) > LARGEST_HALO ||
         window_halo(w, 1) > LARGEST_HALO)
         return false;

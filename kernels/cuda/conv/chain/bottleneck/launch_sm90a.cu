@@ -50,14 +50,13 @@ const char *bottleneck_launch(const problem *p, const kernel_config *config, con
     a.layout = bottleneck_layout_of(p, &a.tiling);
     a.across = divisor(a.layout.tiles_across), a.down = divisor(a.layout.tiles_down);
     a.backwards = args->backwards;
-    bool plain = true;
     for (int role = 0; role < ROLE_COUNT; role++) {
         const int back = a.layout.links[role].back;
         if (back == NO_LINK) continue;
         if (const char *failure = add_link(role, problem_back(p, back), args_back(args, back), a, maps))
             return failure;
-        plain &= epilogue_is_plain(problem_back(p, back));
     }
+    const bool plain = all_epilogues_are_plain(p);
     const chain_kernel kernel = conv_is_quantised(p)         ? bottleneck_int8_kernel(a.tiling.pixels)
                                 : p->output.type == ELEM_F16 ? bottleneck_fp16_kernel(a.tiling.pixels, plain)
                                                              : bottleneck_bf16_kernel(a.tiling.pixels, plain);

@@ -10,12 +10,6 @@ static const inverted_instance INSTANCES[] = INVERTED_INSTANCES;
 static const int TILE_COLUMNS[] = {8, 16, 32};
 enum { LARGEST_STRIDE = 2, LARGEST_HALO = 8 };
 
-bool inverted_is_plain(const problem *p)
-{
-    return activation_is_clip(p->params.conv.activation) && !(p->params.conv.fusions & EPILOGUE_FUSIONS) &&
-           (!p->link.before || inverted_is_plain(p->link.before));
-}
-
 inverted_layout inverted_layout_of(const problem *p, const inverted_tiling *t)
 {
     const problem *depthwise = inverted_depthwise(p), *expansion = inverted_expansion(p);
@@ -23,7 +17,8 @@ inverted_layout inverted_layout_of(const problem *p, const inverted_tiling *t)
     const conv_sizes z = conv_sizes_of(depthwise);
     const int bytes = elem_bytes(conv_operand_type(p));
     inverted_layout l = {.instance = INSTANCES[t->instance],
-                         .registers = INSTANCES[t->instance].registers[bytes == 1 || !inverted_is_plain(p)],
+                         .registers =
+                             INSTANCES[t->instance].registers[bytes == 1 || !all_epilogues_are_plain(p)],
                          .tiles = {(int)ceil_div(z.p, t->tile[0]), (int)ceil_div(z.q, t->tile[1])},
                          .phase_cells = t->tile[1] + (int)window_halo(w, 1) / w->stride[1],
                          .slab_pieces = SLAB_CHANNELS * bytes / PIECE_BYTES,

@@ -69,7 +69,7 @@ const char *inverted_launch(const problem *p, const kernel_config *config, const
     const inverted_kernel kernel =
         conv_is_quantised(p) ? inverted_int8_kernel(a.tiling.instance)
                              : (p->output.type == ELEM_F16 ? inverted_fp16_kernel : inverted_bf16_kernel)(
-                                   a.tiling.instance, inverted_is_plain(p));
+                                   a.tiling.instance, all_epilogues_are_plain(p));
     const int64_t tiles = p->output.dims[AXIS_N] * a.layout.tiles[0] * a.layout.tiles[1];
     const launch_shape shape = {dim3(tiles), a.tiling.warps * 32,
                                 spreading_shared_bytes(args->device, tiles, a.layout.shared_bytes)};

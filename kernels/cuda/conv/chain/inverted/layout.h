@@ -61,7 +61,6 @@ static inline const problem *inverted_expansion(const problem *p)
     return p->link.before->link.before;
 }
 
-bool inverted_is_plain(const problem *p); /* No link has more than a residual and a clip. */
 inverted_layout inverted_layout_of(const problem *p, const inverted_tiling *tiling);
 const char *inverted_launch(const problem *p, const kernel_config *config, const launch_args *args);
 

@@ -60,11 +60,10 @@ static tile_work work_of_tile(const device_desc *device, const problem *p, const
     const double operand_bytes = products * (GROUP_CHANNELS + t->pixels) * ROW_BYTES / STEP_SLICES;
     const double step = l->refills ? fit->refilling_step : fit->step;
 
-    const bool is_general =
-        !activation_is_clip(p->params.conv.activation) || p->params.conv.fusions & EPILOGUE_FUSIONS;
     const double instructions =
-        requantisation_is_table(p) ? fit->table_value
-                                   : epilogue_instructions(device, p) + (is_general ? fit->general_value : 0);
+        requantisation_is_table(p)
+            ? fit->table_value
+            : epilogue_instructions(device, p) + (epilogue_is_plain(p) ? 0 : fit->general_value);
     const double activating = fit->activation_factor * instructions * t->groups * t->pixels / 2 / t->split;
 
     tile_work w = {
