@@ -1,9 +1,7 @@
 /* The GPU decodes every kind of head to the CPU's table, which tests/cli/test_boxes.py holds to a reference.
  */
-#include "tests/support/devices.h"
-
-#ifdef CNNRT_WITH_CUDA
 #include "tests/detect/head_rig.h"
+#include "tests/support/devices.h"
 #include "tests/support/reference.h"
 
 #include <setjmp.h>
@@ -84,10 +82,3 @@ int main(void)
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
-#else
-int main(void)
-{
-    require_gpu(); /* It does not return in such a build. */
-    return 1;
-}
-#endif

@@ -1,10 +1,8 @@
 /* Engines on a GPU: results, streams, captures, threads and memory. */
+#include "runtime/executor/cuda/cuda_executor.h"
 #include "tests/engine/allocations.h"
 #include "tests/engine/backend_checks.h"
 #include "tests/support/devices.h"
-
-#ifdef CNNRT_WITH_CUDA
-#include "runtime/executor/cuda/cuda_executor.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -291,10 +289,3 @@ int main(void)
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
-#else
-int main(void)
-{
-    require_gpu(); /* It does not return in such a build. */
-    return 1;
-}
-#endif

@@ -1,10 +1,8 @@
 /* CUDA engines inside someone else's program: its contexts, its captures, its streams and its forks. */
-#include "tests/support/devices.h"
-
-#ifdef CNNRT_WITH_CUDA
 #include "tests/engine/allocations.h"
 #include "tests/engine/backend_checks.h"
 #include "tests/engine/forked.h"
+#include "tests/support/devices.h"
 
 #include <cudaTypedefs.h>
 #include <cuda_runtime_api.h>
@@ -289,10 +287,3 @@ int main(void)
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
-#else
-int main(void)
-{
-    require_gpu(); /* It does not return in such a build. */
-    return 1;
-}
-#endif

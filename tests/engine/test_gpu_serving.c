@@ -1,13 +1,11 @@
 /* What keeps a GPU fed: one engine at any batch, staged copies, and a graph that follows new addresses. */
+#include "runtime/engine/engine.h"
+#include "runtime/executor/cuda/cuda_executor.h"
 #include "tests/engine/allocations.h"
 #include "tests/engine/batch_checks.h"
 #include "tests/engine/onnx_writer.h"
 #include "tests/support/devices.h"
 #include "tests/support/reference.h"
-
-#ifdef CNNRT_WITH_CUDA
-#include "runtime/engine/engine.h"
-#include "runtime/executor/cuda/cuda_executor.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -199,10 +197,3 @@ int main(void)
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
-#else
-int main(void)
-{
-    require_gpu(); /* It does not return in such a build. */
-    return 1;
-}
-#endif

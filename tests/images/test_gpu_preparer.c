@@ -1,12 +1,10 @@
 /* The GPU prepares a frame to the same bits as the CPU, from any memory, and writes nothing else. */
-#include "tests/support/devices.h"
-
-#ifdef CNNRT_WITH_CUDA
 #include "runtime/base/host_type.h"
 #include "runtime/executor/cuda/context.h"
 #include "runtime/image/image.h"
 #include "runtime/image/prepare.h"
 #include "runtime/image/preparer.h"
+#include "tests/support/devices.h"
 #include "tests/support/random.h"
 #include "tests/support/reference.h"
 
@@ -196,10 +194,3 @@ int main(void)
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
-#else
-int main(void)
-{
-    require_gpu(); /* It does not return in such a build. */
-    return 1;
-}
-#endif

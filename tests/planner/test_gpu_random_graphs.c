@@ -3,12 +3,9 @@
 #include "tests/planner/graph_trial.h"
 #include "tests/support/devices.h"
 
+#include <cuda_runtime_api.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#ifdef CNNRT_WITH_CUDA
-#include <cuda_runtime_api.h>
-#endif
 
 enum { GRAPHS = 120 };
 
@@ -19,9 +16,7 @@ typedef struct tally {
 /* After an illegal access every CUDA call of the process fails, so going on would only bury the cause. */
 static void stop_if_gpu_is_lost(uint64_t seed)
 {
-#ifdef CNNRT_WITH_CUDA
     if (cudaDeviceSynchronize() == cudaSuccess) return;
-#endif
     printf("the GPU is lost to this process: go on from seed %llu\n", (unsigned long long)seed + 1);
     exit(EXIT_FAILURE);
 }
