@@ -200,6 +200,11 @@ typedef struct elementwise_constants {
     double link; /* For each value. */
 } elementwise_constants;
 
+/* ops/shuffle.cu */
+typedef struct shuffle_constants {
+    double thread, elem, trips;
+} shuffle_constants;
+
 /* ops/reduce.cu */
 typedef struct reduce_constants {
     double thread, batch, combine_factor;
@@ -268,6 +273,7 @@ typedef struct calibration {
     simt_product_constants simt_product;
     pool_constants pool;
     elementwise_constants elementwise;
+    shuffle_constants shuffle;
     reduce_constants reduce;
     rows_constants rows;
     resize_constants resize;

@@ -273,6 +273,10 @@ CONSTANT(elementwise.row, 99)
 CONSTANT(elementwise.transpose, 442)
 CONSTANT(elementwise.link, 7.14)
 
+CONSTANT(shuffle.thread, 76)
+CONSTANT(shuffle.elem, 9.59)
+CONSTANT(shuffle.trips, 0.255)
+
 CONSTANT(reduce.thread, 110)
 CONSTANT(reduce.batch, 60)
 CONSTANT(reduce.combine_factor, 1.6)

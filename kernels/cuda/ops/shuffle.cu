@@ -65,9 +65,21 @@ int64_t pixels_of(const problem *p)
     return tensor_elems(&p->output) / p->output.dims[AXIS_C];
 }
 
+int64_t threads_of(const problem *p)
+{
+    return ceil_div(pixels_of(p), PIXELS) * packets_of(p);
+}
+
 int configure(const problem *p, const device_desc *device, kernel_config *config)
 {
-    return configure_streaming(p, device, tensor_has_aligned_pixels(&p->output), config);
+    const auto &fit = device->calibration->shuffle;
+    const int64_t threads = threads_of(p);
+    const double bytes = problem_bytes(p), elems = PIXELS * packet_width(true, p->output.type);
+    config->cost = cost_of_threads(device, bytes, threads,
+                                   {44, fit.thread + fit.elem * elems, bytes / (double)threads, fit.trips});
+    snprintf(config->label, sizeof config->label,
+             tensor_has_aligned_pixels(&p->output) ? "vectors" : "scalars");
+    return 1;
 }
 
 const char *launch(const problem *p, const kernel_config *, const launch_args *args)
@@ -85,7 +97,7 @@ const char *launch(const problem *p, const kernel_config *, const launch_args *a
                              static_cast<const int32_t *>(args->inputs[SHUFFLE_INDICES]),
                              args->output};
     return launch_kernel(elem_bytes(y->type) == 2 ? shuffle<uint16_t> : shuffle<uint32_t>,
-                         shape_for(ceil_div(job.pixels, PIXELS) * packets_of(p)), args, job);
+                         shape_for(threads_of(p)), args, job);
 }
 
 } // namespace
