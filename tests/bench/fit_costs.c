@@ -29,6 +29,7 @@ _Static_assert(UNKNOWNS * sizeof(double) == sizeof(calibration), "sm90.inc must 
 static const double NUDGE = 0.02, LONGEST_MOVE = 0.4; /* Of a logarithm. */
 static const double SHARED_ERROR_WEIGHT = 0.3, OUTLIER = 0.1;
 static const double HALVING_LAG = 0.1; /* A run this much behind its level's best has half the weight. */
+static const double NOTABLE_BIAS = 0.1, LEAST_LEVELS = 8;
 static const double RIDGES[] = {1, 3, 10, 30, 100, 1e9};
 
 typedef struct fit {
@@ -232,6 +233,36 @@ static verdict judge(fit *f)
     return v;
 }
 
+/* Whether steps are fused or chained depends on whole times, which the fit and the regret count for little.
+ * So this names each kernel whose levels take longer or shorter than predicted, with floats or with codes. */
+static void list_biased_kernels(const fit *f)
+{
+    struct {
+        double log_ratios, levels;
+    } sums[MOST_KERNELS][2] = {0};
+    for (const timed_case *c = f->data.cases; c != f->data.cases + f->data.case_count; c++) {
+        for (int i = 0; i < c->levels; i++) { /* Of the planner's own plan. */
+            const timed_level *level = &f->data.levels[c->first_level + i];
+            const timed_choice *choice = &f->data.choices[level->choices[0]];
+            const double log_ratio = log(predicted_us(f, f->costs, c, 0, i) / level->us);
+            if (level->width > 1 || !isfinite(log_ratio)) continue;
+            const int row = row_of(choice->kernel),
+                      has_codes = conv_is_quantised(&f->data.problems[choice->problem]);
+            sums[row][has_codes].log_ratios += log_ratio;
+            sums[row][has_codes].levels++;
+        }
+    }
+    fprintf(stderr, "Predicted over measured:");
+    for (int i = 0; i < 2 * MOST_KERNELS; i++) {
+        const double levels = sums[i / 2][i % 2].levels,
+                     bias = sums[i / 2][i % 2].log_ratios / fmax(levels, 1);
+        if (levels >= LEAST_LEVELS && fabs(bias) > NOTABLE_BIAS)
+            fprintf(stderr, " %s%s %.2f", kernel_at(BACKEND_CUDA, (size_t)i / 2)->name, i % 2 ? " (q8)" : "",
+                    exp(bias));
+    }
+    fputc('\n', stderr);
+}
+
 static penalty best_penalty(const regression *r)
 {
     penalty best = {0};
@@ -299,6 +330,7 @@ int main(int argc, char **argv)
         improve(&f, round == ROUNDS);
         v = judge(&f);
     }
+    list_biased_kernels(&f);
     if (!checks) write_table(&f);
     free(f.weights);
     free(f.errors);
