@@ -61,8 +61,9 @@ typedef struct wgmma_constants {
 /* conv/chain/bottleneck */
 typedef struct bottleneck_constants {
     double launch, first_load;
-    double step, stage, finish, value_wait;        /* What a warpgroup waits for. */
-    double value, activation_factor, finish_issue; /* Instructions. */
+    double step, stage, finish, value_wait;      /* What a warpgroup waits for. */
+    double value, finish_issue;                  /* Instructions. */
+    double activation_factor, requantise_factor; /* On an epilogue's instructions: of floats, and of codes. */
     double shared_rate, load_rate, crowded_l2_rate, weight_latency, panel_latency, residual_latency;
     double memory_factor, cached_share;
 } bottleneck_constants;

@@ -136,10 +136,10 @@ def detector(w=32):
     return net.model(net.node("Concat", *places, axis=2))
 
 
-def quantised(model):
+def quantised(model, zero_point=37):
     """As QDQ, with int8 weights, and one scale and zero point for the maps that its heavier nodes read."""
     graph, nodes, maps = model.graph, [], {}
-    constants = {"scale": np.float32(0.05), "zero": np.uint8(37), "step": np.float32(0.01)}
+    constants = {"scale": np.float32(0.05), "zero": np.uint8(zero_point), "step": np.float32(0.01)}
     graph.initializer.extend(numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items())
     writers = {node.output[0]: node for node in graph.node}
 
@@ -165,6 +165,7 @@ def quantised(model):
 
 NETWORKS = {network.__name__: network for network in (resnet50, googlenet, efficientnet_b0, detector)}
 QUANTISED_NETWORKS = {
+    "resnet50_int8": lambda: quantised(resnet50(), zero_point=0),
     "resnext50_int8": lambda: quantised(resnet50(groups=32, width=128)),
     "googlenet_int8": lambda: quantised(googlenet()),
     "detector_int8": lambda: quantised(detector()),

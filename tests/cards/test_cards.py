@@ -65,6 +65,16 @@ def test_every_kind_of_card_multiplies_codes_on_tensor_cores(models, card, netwo
             assert "generic" not in step["kernel"] and step["shared_bytes"] <= LIMITS[card][0] * 1024, step
 
 
+@pytest.mark.parametrize("network", ["resnet50", "resnet50_int8"])
+@pytest.mark.parametrize("batch", [32, 64, 256])
+def test_an_h100_chains_every_block_of_the_first_stage(models, network, batch):
+    """Measured, these chains win by far. A refit that prices them out has gone wrong."""
+    steps, _ = plan(models / f"{network}.onnx", "h100", batch=batch)
+    spatial = [step for step in steps if f"3x3 {batch}x64x56x56" in step["work"]]
+    assert [step["kernel"] for step in spatial] == 3 * ["conv_bottleneck_sm90"]
+    assert all(step["work"].count(";") >= 2 for step in spatial)
+
+
 def test_a_t4_is_quick_in_fp16_alone(models):
     model = models / "resnet50.onnx"
     plans = {precision: plan(model, "t4", precision, 32) for precision in ("fp16", "fp32", "tf32", "bf16")}

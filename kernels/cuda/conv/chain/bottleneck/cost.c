@@ -12,6 +12,7 @@ static tile_work work_of_tile(const problem *p, const device_desc *device, const
                               const bottleneck_layout *l)
 {
     const bottleneck_constants *fit = &device->calibration->bottleneck;
+    const double epilogue_factor = conv_is_quantised(p) ? fit->requantise_factor : fit->activation_factor;
     tile_work w = {0};
     for (int role = 0; role < ROLE_COUNT; role++) {
         const link_layout *own = &l->links[role];
@@ -29,8 +30,8 @@ static tile_work work_of_tile(const problem *p, const device_desc *device, const
                 own->blocks * filled * (role == SPATIAL_LINK ? l->patch_load_bytes : l->panel_bytes);
         if (role == SIDE_LINK && !conv_is_quantised(p)) continue;
         w.finishes += groups;
-        w.value_instructions += groups * t->pixels / 2 *
-                                (fit->value + fit->activation_factor * epilogue_instructions(device, link));
+        w.value_instructions +=
+            groups * t->pixels / 2 * (fit->value + epilogue_factor * epilogue_instructions(device, link));
         if (role < WIDE_LINK) continue;
         w.map_bytes += panels * l->panel_bytes * (loads_residual + !link->link.stays_on_chip);
         w.panel_waits += panels * (fit->panel_latency * !link->link.stays_on_chip +
