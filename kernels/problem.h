@@ -195,6 +195,7 @@ typedef enum conv_fusion {
      * the output may each be ELEM_Q8 or real. A raw input of floats has the quantisation that it gets on the
      * way in. */
     FUSE_REQUANTISATION = 1 << 9,
+    INPUT_FUSIONS = FUSE_RAW_INPUT | FUSE_AVERAGED_INPUT | FUSE_GATED_INPUT, /* No two come together. */
     EPILOGUE_FUSIONS = FUSE_LATE_RESIDUAL | FUSE_RAMP,
     /* All that may come together with it. */
     QUANTISED_FUSIONS =

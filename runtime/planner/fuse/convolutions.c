@@ -2,9 +2,11 @@
 #include "kernels/quantisation.h"
 #include "runtime/planner/fuse/rules.h"
 
-static bool is_unpadded_1x1(const pending_step *d)
+/* Whether the pair meets at a convolution's input, and that is still read as it is. */
+static bool meets_plain_input(step_pair pair)
 {
-    return d->op == OP_CONV && conv_is_pointwise(&d->params.conv);
+    return pair.later->op == OP_CONV && pair.operand == CONV_INPUT &&
+           !(pair.later->params.conv.fusions & INPUT_FUSIONS);
 }
 
 /* The conversion of the model's input, into the first convolution. */
@@ -13,9 +15,7 @@ bool fuse_raw_input(const builder *b, step_pair pair, pending_step *both)
     (void)b;
     const pending_step *copy = pair.earlier, *conv = pair.later;
     const tensor *raw = &copy->inputs[0].tensor;
-    if (conv->op != OP_CONV || pair.operand != CONV_INPUT || !step_lacks(conv, CONV_GATE) ||
-        !step_is_plain(copy, EW_COPY) || raw->rank != 4)
-        return false;
+    if (!meets_plain_input(pair) || !step_is_plain(copy, EW_COPY) || raw->rank != 4) return false;
     if (raw->type != ELEM_F32 && !tensor_same_type(raw, &copy->output.tensor)) return false;
     if (!tensor_is_dense(raw) && tensor_pixel_pitch(raw) != raw->dims[AXIS_C]) return false;
     *both = *conv;
@@ -31,7 +31,7 @@ bool fuse_averaged_input(const builder *b, step_pair pair, pending_step *both)
     (void)b;
     const pending_step *mean = pair.earlier, *conv = pair.later;
     const tensor *map = &mean->inputs[0].tensor, *averaged = &conv->inputs[CONV_INPUT].tensor;
-    if (!is_unpadded_1x1(conv) || pair.operand != CONV_INPUT || mean->op != OP_REDUCE ||
+    if (!meets_plain_input(pair) || !conv_is_pointwise(&conv->params.conv) || mean->op != OP_REDUCE ||
         mean->params.across.kind != REDUCE_MEAN || map->type != averaged->type ||
         !tensor_has_aligned_pixels(map) || averaged->dims[AXIS_H] != 1 || averaged->dims[AXIS_W] != 1 ||
         mean->params.across.axes != (1u << AXIS_H | 1u << AXIS_W))
@@ -46,7 +46,8 @@ bool fuse_averaged_input(const builder *b, step_pair pair, pending_step *both)
 bool fuse_gate(const builder *b, step_pair pair, pending_step *both)
 {
     const pending_step *product = pair.earlier, *conv = pair.later;
-    if (pair.operand != CONV_INPUT || !is_unpadded_1x1(conv) || !step_is_plain(product, EW_MUL)) return false;
+    if (!meets_plain_input(pair) || !conv_is_pointwise(&conv->params.conv) || !step_is_plain(product, EW_MUL))
+        return false;
     const int own = tensor_has_aligned_pixels(&product->inputs[1].tensor);
     view gate = product->inputs[!own];
     for (int axis = AXIS_H; axis <= AXIS_W; axis++) {
