@@ -24,6 +24,14 @@ static bool takes_types(const kernel_types *types, const problem *p)
     return true;
 }
 
+/* A shuffle's kernels move bits, and convert nothing. */
+static bool has_one_type(const problem *shuffle)
+{
+    const elem_type type = shuffle->output.type;
+    return shuffle->inputs[SHUFFLE_FIRST].type == type &&
+           (!problem_has(shuffle, SHUFFLE_SECOND) || shuffle->inputs[SHUFFLE_SECOND].type == type);
+}
+
 /* Only a quantised convolution has quantised maps, and it has few other fusions. */
 static bool takes_fusions(const kernel_def *kernel, const problem *p)
 {
@@ -39,6 +47,7 @@ int kernel_configure(const kernel_def *kernel, const problem *p, const device_de
     for (const problem *link = p; link; link = link->link.before) {
         if (kernel->op != link->op || !takes_types(&kernel->types, link)) return 0;
         if (operation_convolves(link->op) && !takes_fusions(kernel, link)) return 0;
+        if (link->op == OP_SHUFFLE && !has_one_type(link)) return 0;
     }
     memset(configs, 0, MAX_CONFIGS * sizeof *configs);
     return kernel->configure(p, device, configs);

@@ -140,6 +140,25 @@ static void turing_gets_no_type_that_it_lacks(void **state)
     for_each_offer(&with_cublas, check_turing_type);
 }
 
+static void check_other_source_types(const offer *o)
+{
+    static kernel_config configs[MAX_CONFIGS];
+    static const int sources[] = {SHUFFLE_FIRST, SHUFFLE_SECOND};
+    for (size_t i = 0; o->c->p.op == OP_SHUFFLE && i < COUNT_OF(sources); i++) {
+        problem mixed = o->c->p;
+        mixed.inputs[sources[i]].type = mixed.output.type == ELEM_F32 ? ELEM_F16 : ELEM_F32;
+        if (problem_has(&mixed, sources[i]) && kernel_configure(o->kernel, &mixed, o->device, configs))
+            fail_with(o, "it would move the bits of another type");
+    }
+}
+
+static void a_shuffle_takes_one_type(void **state)
+{
+    (void)state;
+    for_each_offer(&described_cpu, check_other_source_types);
+    for_each_offer(&described_h100, check_other_source_types);
+}
+
 /* By small cases, since those are all that a memory checker sees. */
 static void expect_row_to_be_reached(const kernel_def *kernel, const device_desc *device)
 {
@@ -273,6 +292,7 @@ int main(void)
         cmocka_unit_test(configurations_have_a_cost_and_fit),
         cmocka_unit_test(a_mig_slice_gets_only_its_own_clusters),
         cmocka_unit_test(turing_gets_no_type_that_it_lacks),
+        cmocka_unit_test(a_shuffle_takes_one_type),
         cmocka_unit_test(cases_reach_every_row_and_its_fusions),
         cmocka_unit_test(rows_are_complete_and_named_apart),
         cmocka_unit_test(undeclared_types_are_refused),

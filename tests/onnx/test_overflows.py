@@ -31,6 +31,17 @@ def masked(g: Graph, x: str, fill: float) -> str:
     return str(g.op("Where", np.arange(48) % 3 == 0, fill, g.op("Mul", x, 0.001)))
 
 
+def shuffled(g: Graph, first: str, second: str) -> str:
+    """ShuffleNet's shuffle of two maps."""
+    halves = g.op("Reshape", g.op("Concat", first, second, axis=1), [1, 2, 8, 48, 48])
+    return str(g.op("Reshape", g.op("Transpose", halves, perm=[0, 2, 1, 3, 4]), [1, 16, 48, 48]))
+
+
+def small_squares(g: Graph, x: str) -> str:
+    """They would be kept in fp32, though they fit."""
+    return str(g.op("Pow", mixed(g, x, 0.01), 2.0))
+
+
 # Each gets a 1x8x48x48 map of numbers from 200 to 900.
 RIGHT: dict[str, Layer] = {
     "share of the sum": lambda g, x: over(g, x, g.op("ReduceSum", x, [2, 3])),
@@ -49,6 +60,13 @@ RIGHT: dict[str, Layer] = {
     "a mask of large numbers": lambda g, x: g.op("Softmax", masked(g, x, -1e9)),
     "a sigmoid of a mask": lambda g, x: g.op("Sigmoid", masked(g, x, np.inf)),
     "a tanh of a masked sum": lambda g, x: g.op("Tanh", g.op("Add", mixed(g, x, -0.001), masked(g, x, -np.inf))),
+    "squares shuffled with a map": lambda g, x: g.op("Sqrt", shuffled(g, g.op("Mul", x, x), x)),
+    "a map shuffled with squares": lambda g, x: g.op("Sqrt", shuffled(g, x, g.op("Mul", x, x))),
+    "shuffled squares in a convolution": lambda g, x: g.op(
+        "Conv", shuffled(g, small_squares(g, x), small_squares(g, x)), g.weight(8, 16, 1, 1)
+    ),
+    "two filters for each square": lambda g, x: g.op("Conv", small_squares(g, x), g.weight(16, 1, 3, 3), group=8),
+    "two filters for each mean": lambda g, x: g.op("Conv", g.op("GlobalAveragePool", x), g.weight(16, 1, 1, 1), group=8),
     "a bounded chain": lambda g, x: g.op("Clip", mixed(g, g.op("Clip", mixed(g, x, 0.01), 0.0, 6.0), 0.5), 0.0, 6.0),
 }
 

@@ -56,6 +56,7 @@ static const char *audit_conv(const plan *p, const step *s)
     const int64_t c = x->dims[AXIS_C], k = y->dims[AXIS_C], r = conv->window.size[0],
                   w = conv->window.size[1];
     const bool transposed = q->op == OP_CONV_TRANSPOSE;
+    REQUIRE(__builtin_popcount(conv->fusions & INPUT_FUSIONS) <= 1);
     REQUIRE(!(conv->fusions & ~s->choice.kernel->fusions));
     REQUIRE(conv->fusions & FUSE_RAW_INPUT ? tensor_is_dense(x) || tensor_pixel_pitch(x) == c
                                            : tensor_pixel_pitch(x));
@@ -85,8 +86,8 @@ static const char *audit_types(const plan *p, const step *s)
     const problem *q = &s->problem;
     const elem_type storage = precision_storage(p->precision);
     const unsigned fusions = operation_convolves(q->op) ? q->params.conv.fusions : 0;
-    const bool may_be_wide =
-        q->op == OP_REDUCE || q->op == OP_POOL || q->op == OP_RESIZE || q->op == OP_PAD || q->op == OP_GATHER;
+    const bool may_be_wide = q->op == OP_REDUCE || q->op == OP_POOL || q->op == OP_RESIZE ||
+                             q->op == OP_PAD || q->op == OP_GATHER || q->op == OP_SHUFFLE;
     REQUIRE(q->precision == p->precision && q->op == s->choice.kernel->op);
     for (int i = 0; i < MAX_OPERANDS; i++) {
         const elem_type type = q->inputs[i].type;
@@ -99,7 +100,9 @@ static const char *audit_types(const plan *p, const step *s)
     }
     REQUIRE(q->output.type == (fusions & FUSE_FP32_OUTPUT ? ELEM_F32 : storage) || q->op == OP_ELEMENTWISE ||
             ((q->op == OP_SOFTMAX || may_be_wide) && q->output.type == ELEM_F32));
-    REQUIRE(q->op != OP_POOL || q->inputs[0].type == q->output.type);
+    REQUIRE((q->op != OP_POOL && q->op != OP_SHUFFLE) || q->inputs[0].type == q->output.type);
+    REQUIRE(q->op != OP_SHUFFLE || !problem_has(q, SHUFFLE_SECOND) ||
+            q->inputs[SHUFFLE_SECOND].type == q->output.type);
     REQUIRE(q->op != OP_RESIZE || q->inputs[0].type == q->output.type || q->output.type == ELEM_F32);
     return NULL;
 }

@@ -2,8 +2,8 @@
  * passes through a float. Real numbers follow the precision, but for two kinds that stay fp32 in a 16-bit
  * plan:
  *
- * - In fp16, what is often past 65504 in a sound network: a mean and the sum made of it, a square, a power or
- * an exponential. So does what is computed from them, until they are spread over a larger tensor again.
+ * - In fp16, what is often past 65504 in a sound network: a mean and the sum made of it, a square, a power
+ *   or an exponential. So does what is computed from them, until they are spread over a larger tensor again.
  * - Positions: numbers that were integers, or that become integers or sampling coordinates.
  *
  * A value that a convolution, a product or a normalisation reads or writes is always narrow. */
@@ -35,7 +35,8 @@ static bool needs_narrow(const node *n)
 static bool keeps_type(const node *n)
 {
     if (n->kind != NODE_COMPUTE) return true;
-    return n->op == OP_POOL || n->op == OP_RESIZE || n->op == OP_PAD || n->op == OP_GATHER;
+    return n->op == OP_POOL || n->op == OP_RESIZE || n->op == OP_PAD || n->op == OP_GATHER ||
+           n->op == OP_SHUFFLE;
 }
 
 static bool is_real(const graph *g, int v)
@@ -72,9 +73,9 @@ static void find_positions(const graph *g, width *widths)
     for (int index = g->node_count - 1; index >= 0; index--) {
         const node *n = &g->nodes[index];
         const bool samples = node_computes(n, OP_GRID_SAMPLE) || node_computes(n, OP_ROI_ALIGN);
-        const bool passes_on =
-            widths[n->output] == WIDE_POSITION &&
-            (n->kind != NODE_COMPUTE || n->op == OP_ELEMENTWISE || n->op == OP_EXACT || n->op == OP_TAKE);
+        const bool passes_on = widths[n->output] == WIDE_POSITION &&
+                               (n->kind != NODE_COMPUTE || n->op == OP_ELEMENTWISE || n->op == OP_EXACT ||
+                                n->op == OP_TAKE || n->op == OP_SHUFFLE);
         for (int i = 0; i < n->input_count; i++) {
             const int v = n->inputs[i];
             const bool is_position = samples ? i == 1 : passes_on || casts_index(g, n, n->output);
