@@ -90,8 +90,10 @@ static void add_random_outputs(sketch *s, int latest)
         if (v == latest || (!uses[v].readers && !g->values[v].constant && !one_in(s, 8)))
             add_output(s, one_in(s, 5) ? ELEM_F16 : ELEM_F32, v);
     free(uses);
-    for (int i = 0; i < SPARE_PORTS / 2 && one_in(s, 3); i++)
-        add_output(s, ELEM_F32, one_in(s, 4) ? latest : roll(s, 0, g->value_count - 1));
+    for (int i = 0; i < SPARE_PORTS / 2 && one_in(s, 3); i++) {
+        const int v = one_in(s, 4) ? latest : roll(s, 0, g->value_count - 1);
+        if (g->values[v].type == ELEM_F32) add_output(s, ELEM_F32, v); /* Not a Gather's indices. */
+    }
 }
 
 graph random_graph(uint64_t seed)

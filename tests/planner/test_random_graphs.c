@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { GRAPHS = 400, FUSION_COUNT = 9 };
+enum { GRAPHS = 1000, FUSION_COUNT = 9 };
 
 static const device_desc cpu = {
     .backend = BACKEND_CPU, .name = "CPU", .sm_count = 1, .clock_ghz = 3, .memory_gb_per_s = 20};
