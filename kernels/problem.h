@@ -56,7 +56,7 @@ typedef enum operation {
 } operation;
 
 typedef enum operand_layout {
-    LAYOUT_PIXELS,    /* Channels-last maps, in and out. */
+    LAYOUT_PIXELS,    /* Channels-last maps, in and out, with tensor_pixels' strides on every axis. */
     LAYOUT_STRIDED,   /* Any strides. */
     LAYOUT_BROADCAST, /* Any strides, and every input has the output's dims. */
     LAYOUT_MATRICES   /* The same, but for the last two axes. */

@@ -13,6 +13,15 @@ static void copy_tensor(const tensor *from, tensor *to)
     memcpy(to->strides, from->strides, (size_t)from->rank * sizeof *to->strides);
 }
 
+/* A view leaves any stride on an axis of size 1, but a kernel also steps along that axis into its padding. */
+static void settle_strides(tensor *map)
+{
+    const int64_t pitch = tensor_pixel_pitch(map);
+    if (!pitch) return;
+    const tensor pixels = tensor_pixels(map->type, map->dims, pitch);
+    memcpy(map->strides, pixels.strides, 4 * sizeof *map->strides);
+}
+
 problem pending_problem(const builder *b, const pending_step *d)
 {
     /* What is not in use stays zero, so that equal problems have equal bytes. */
@@ -23,6 +32,11 @@ problem pending_problem(const builder *b, const pending_step *d)
     p.params = d->params;
     for (int i = 0; i < MAX_OPERANDS; i++) copy_tensor(&d->inputs[i].tensor, &p.inputs[i]);
     for (int i = 0; i < MAX_OUTPUTS; i++) copy_tensor(&d->outputs[i].tensor, &p.outputs[i]);
+    if (operations[p.op].layout == LAYOUT_PIXELS) {
+        for (int i = 0; i < MAX_OPERANDS; i++)
+            if (!(operations[p.op].parameters >> i & 1)) settle_strides(&p.inputs[i]);
+        for (int i = 0; i < MAX_OUTPUTS; i++) settle_strides(&p.outputs[i]);
+    }
     p.output.owns_gap =
         d->output.tensor.owns_gap && p.output.dims[AXIS_C] * elem_bytes(p.output.type) % 16 != 0;
     p.link = (chain_link){NULL, d->input_from, d->residual_from, d->stays_on_chip};

@@ -36,6 +36,15 @@ static int64_t windows_in(const window *w, int axis, int64_t size)
     return (size + w->pad_begin[axis] + w->pad_end[axis] - reach) / w->stride[axis] + 1;
 }
 
+/* On its axes of size 1 too. */
+static bool has_settled_strides(const tensor *t)
+{
+    const int64_t pitch = tensor_pixel_pitch(t);
+    if (!pitch) return true;
+    const tensor pixels = tensor_pixels(t->type, t->dims, pitch);
+    return memcmp(t->strides, pixels.strides, 4 * sizeof *t->strides) == 0;
+}
+
 /* An operand that an earlier link makes is that link's whole output. */
 static const char *audit_link(const problem *q)
 {
@@ -115,6 +124,7 @@ const char *audit_problem(const plan *p, const step *s)
     if (fault) return fault;
     REQUIRE(y->rank >= 1 && x->rank == y->rank);
     for (int axis = 0; axis < y->rank; axis++) REQUIRE(y->dims[axis] == 1 || y->strides[axis] > 0);
+    REQUIRE(operations[q->op].layout != LAYOUT_PIXELS || (has_settled_strides(x) && has_settled_strides(y)));
     /* A gap that it owns is inside its buffer, whose pixels are no wider. */
     REQUIRE(
         !y->owns_gap || q->link.stays_on_chip ||
