@@ -71,8 +71,7 @@ thread_pool *thread_pool_create(int threads)
         return NULL;
     }
     /* A thread that is starting may hold the allocator's lock. If the caller forked just then, the child
-     * would wait for it for ever, under any allocator that has no fork handler, such as AddressSanitizer's.
-     */
+     * would hang under any allocator that has no fork handler, such as AddressSanitizer's. */
     pthread_mutex_lock(&pool->lock);
     while (pool->started_workers < pool->worker_count) pthread_cond_wait(&pool->worker_started, &pool->lock);
     pthread_mutex_unlock(&pool->lock);

@@ -68,7 +68,7 @@ def test_every_kind_of_card_multiplies_codes_on_tensor_cores(models, card, netwo
 @pytest.mark.parametrize("network", ["resnet50", "resnet50_int8"])
 @pytest.mark.parametrize("batch", [32, 64, 256])
 def test_an_h100_chains_every_block_of_the_first_stage(models, network, batch):
-    """Measured, these chains win by far. A refit that prices them out has gone wrong."""
+    """These chains were measured to win. A refit that prices them out has gone wrong."""
     steps, _ = plan(models / f"{network}.onnx", "h100", batch=batch)
     spatial = [step for step in steps if f"3x3 {batch}x64x56x56" in step["work"]]
     assert [step["kernel"] for step in spatial] == 3 * ["conv_bottleneck_sm90"]

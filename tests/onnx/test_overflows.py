@@ -66,7 +66,9 @@ RIGHT: dict[str, Layer] = {
         "Conv", shuffled(g, small_squares(g, x), small_squares(g, x)), g.weight(8, 16, 1, 1)
     ),
     "two filters for each square": lambda g, x: g.op("Conv", small_squares(g, x), g.weight(16, 1, 3, 3), group=8),
-    "two filters for each mean": lambda g, x: g.op("Conv", g.op("GlobalAveragePool", x), g.weight(16, 1, 1, 1), group=8),
+    "two filters for each mean": lambda g, x: g.op(
+        "Conv", g.op("GlobalAveragePool", x), g.weight(16, 1, 1, 1), group=8
+    ),
     "a bounded chain": lambda g, x: g.op("Clip", mixed(g, g.op("Clip", mixed(g, x, 0.01), 0.0, 6.0), 0.5), 0.0, 6.0),
 }
 
