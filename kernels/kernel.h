@@ -80,6 +80,12 @@ static inline const launch_args *args_back(const launch_args *args, int links)
     return links ? args_back(args->before, links - 1) : args;
 }
 
+/* The filter in a packing, which starts with any filter_terms. */
+static inline const char *packed_filter(const problem *p, const launch_args *args)
+{
+    return (const char *)args->packed + filter_terms_bytes(p);
+}
+
 /* The types that a kernel takes. The parameters are those of the operation's row. */
 typedef struct kernel_types {
     type_set data, parameters, outputs;

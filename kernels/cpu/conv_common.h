@@ -32,7 +32,7 @@ void conv_load_row(const problem *p, const launch_args *args, int64_t offset, in
 /* A packing starts with any filter_terms. */
 static inline const float *conv_packed_weights(const problem *p, const launch_args *args)
 {
-    return (const float *)((const char *)args->packed + filter_terms_bytes(p));
+    return (const float *)packed_filter(p, args);
 }
 
 /* Adds the bias and the residual to a row of sums, activates it and stores it. */

@@ -317,7 +317,7 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
 {
     gemv_job job = job_of(p, config->choice[CHOICE_TEAM_BITS], config->choice[CHOICE_SLICES]);
     job.input = input_of(p, args, CONV_INPUT);
-    job.weights.base = static_cast<const char *>(args->packed) + filter_terms_bytes(p);
+    job.weights.base = packed_filter(p, args);
     job.residual = input_of(p, args, CONV_RESIDUAL);
     job.bias = (const float *)args->inputs[CONV_BIAS];
     job.output = output_of(p, args);

@@ -393,7 +393,7 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
                          pixel_map(&p->output),
                          p->params.conv.window,
                          (int)ceil_div(p->output.dims[AXIS_C], CHANNELS),
-                         (const float4 *)((const char *)args->packed + filter_terms_bytes(p)),
+                         (const float4 *)packed_filter(p, args),
                          input_of(p, args, CONV_INPUT),
                          epilogue_of(p, args),
                          tile_means_of(p, args),

@@ -149,7 +149,7 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
                             epilogue_of(p, args),
                             quantised_epilogue(p, args),
                             args->inputs[CONV_INPUT],
-                            static_cast<const char *>(args->packed) + filter_terms_bytes(p),
+                            packed_filter(p, args),
                             tensor_pixel_pitch(&p->inputs[CONV_INPUT]),
                             packed_row_pitch(p),
                             z.c / groups * z.r * z.s,

@@ -165,7 +165,7 @@ tiled_args arguments_of(const problem *p, const tiling &t, const launch_args *ar
     const window &w = p->params.conv.window;
     tiled_args a = {geometry_of(p), epilogue_of(p, args)};
     a.input = static_cast<const uint4 *>(args->inputs[CONV_INPUT]);
-    a.filter = static_cast<const uint4 *>(args->packed) + filter_terms_bytes(p) / CHUNK_BYTES;
+    a.filter = reinterpret_cast<const uint4 *>(packed_filter(p, args));
     a.split_k_buffer = t.has_second_launch() ? args->workspace : nullptr;
     a.backwards = args->backwards;
     a.is_pointwise = is_pointwise(p);

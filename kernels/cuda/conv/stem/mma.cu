@@ -170,7 +170,7 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
 {
     stem_job job = job_of(p, config->choice[CHOICE_ROWS], config->choice[CHOICE_COLUMNS]);
     job.input = args->inputs[CONV_INPUT];
-    job.weights = static_cast<const char *>(args->packed) + filter_terms_bytes(p);
+    job.weights = packed_filter(p, args);
     job.bias = static_cast<const float *>(args->inputs[CONV_BIAS]);
     job.output = args->output;
     job.input_codes = code_scale(p->inputs[CONV_INPUT].quantisation);

@@ -38,8 +38,7 @@ struct stem_args {
           act(gpu_activation_of(p->params.conv.activation, p->precision)), clip(activation_clip_part(act)),
           tiles_across(layout.tiles[1]), tiles_down(layout.tiles[0]), patch_columns(layout.patch_cells[1]),
           input_is_float(p->inputs[CONV_INPUT].type == ELEM_F32), input(args->inputs[CONV_INPUT]),
-          weights(static_cast<const char *>(args->packed) + filter_terms_bytes(p)),
-          bias(static_cast<const float *>(args->inputs[CONV_BIAS]))
+          weights(packed_filter(p, args)), bias(static_cast<const float *>(args->inputs[CONV_BIAS]))
     {
         const conv_sizes z = conv_sizes_of(p);
         input_size[0] = z.h, input_size[1] = z.w, conv_size[0] = z.p, conv_size[1] = z.q;

@@ -19,7 +19,7 @@ const char *add_link(int role, const problem *link, const launch_args *args, cha
 {
     const bottleneck_layout &l = a.layout;
     const auto operand = [&](int i) { return mapped_tensor{&link->inputs[i], args->inputs[i]}; };
-    a.weights[role] = static_cast<const char *>(args->packed) + filter_terms_bytes(link);
+    a.weights[role] = packed_filter(link, args);
     a.finish[role] = epilogue_args(link, args);
     /* A float side link adds to the same accumulators. */
     if (!conv_is_quantised(link) && link->link.residual_from) a.finish[role].has_residual = false;

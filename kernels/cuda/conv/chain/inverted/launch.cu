@@ -7,15 +7,10 @@
 namespace
 {
 
-const char *weights_of(const problem *link, const launch_args *args)
-{
-    return static_cast<const char *>(args->packed) + filter_terms_bytes(link);
-}
-
 inner_link inner_link_of(const problem *link, const launch_args *args)
 {
     const activation act = link->params.conv.activation;
-    return {weights_of(link, args), static_cast<const float *>(args->inputs[CONV_BIAS]),
+    return {packed_filter(link, args), static_cast<const float *>(args->inputs[CONV_BIAS]),
             gpu_activation_of(act, link->precision), activation_clip_part(act),
             conv_is_quantised(link) ? requantisation(link, args) : requantisation{}};
 }
@@ -59,7 +54,7 @@ const char *inverted_launch(const problem *p, const kernel_config *config, const
         a.expand_group_bytes = inverted_group_fragments(expansion) * FRAGMENT_WEIGHT_BYTES;
     }
     a.depthwise = inner_link_of(depthwise, args->before);
-    a.project_weights = weights_of(p, args);
+    a.project_weights = packed_filter(p, args);
     a.project_group_bytes = inverted_group_fragments(p) * FRAGMENT_WEIGHT_BYTES;
     a.epilogue = epilogue_of(p, args);
     if (conv_is_quantised(p)) {

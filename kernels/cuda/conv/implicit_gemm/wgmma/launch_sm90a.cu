@@ -61,7 +61,7 @@ conv_args make_args(const problem *p, const kernel_config *config, const launch_
     a.input_is_run = !a.tiling.patch && z.r * z.s == 1 && conv_is_product(p);
     a.pooled = conv.fusions & FUSE_MAX_POOL;
     a.backwards = args->backwards;
-    a.weights = static_cast<const char *>(args->packed) + filter_terms_bytes(p);
+    a.weights = packed_filter(p, args);
     a.finish = epilogue_args(p, args);
     if (conv_is_quantised(p)) add_quantised_args(p, a);
     if (const problem *shortcut = wgmma_shortcut(p)) {
