@@ -121,6 +121,11 @@ static inline bool node_computes(const node *n, operation op)
     return n->kind == NODE_COMPUTE && n->op == op;
 }
 
+static inline bool has_filter(const node *n)
+{
+    return n->kind == NODE_LINEAR || node_computes(n, OP_CONV) || node_computes(n, OP_CONV_TRANSPOSE);
+}
+
 /* A bit for each axis of its output that the node works along, or moves. For all but NODE_RESHAPE and
  * NODE_TRANSPOSE. */
 unsigned node_axes(const graph *g, const node *n);

@@ -18,9 +18,7 @@ typedef struct family {
 
 static bool can_merge(const graph *g, const node *n)
 {
-    const window *w = &n->params.conv.window;
-    return node_computes(n, OP_CONV) && n->params.conv.groups == 1 && w->size[0] == 1 && w->size[1] == 1 &&
-           !w->pad_begin[0] && !w->pad_begin[1] && !w->pad_end[0] && !w->pad_end[1] &&
+    return node_computes(n, OP_CONV) && conv_is_pointwise(&n->params.conv) &&
            node_input(n, CONV_RESIDUAL) == NO_VALUE && node_input(n, CONV_STEP) == NO_VALUE &&
            g->values[n->output].shape.dims[AXIS_C] % CHANNEL_ALIGNMENT == 0;
 }

@@ -74,11 +74,6 @@ static inline void set_operand(node *n, int operand, int v)
     n->inputs[operand] = v;
 }
 
-static inline bool has_filter(const node *n)
-{
-    return n->kind == NODE_LINEAR || node_computes(n, OP_CONV) || node_computes(n, OP_CONV_TRANSPOSE);
-}
-
 /* Whether n has a filter, and nothing after its bias. */
 static inline bool ends_with_bias(const node *n)
 {

@@ -33,11 +33,6 @@ typedef struct survey {
     elem_type *types;
 } survey;
 
-static bool has_filter(const node *n)
-{
-    return n->kind == NODE_LINEAR || node_computes(n, OP_CONV) || node_computes(n, OP_CONV_TRANSPOSE);
-}
-
 static activation activation_of(const node *n)
 {
     if (has_filter(n)) return n->params.conv.activation;
