@@ -16,20 +16,14 @@ const kernel_def *kernel_at(backend target, size_t index)
 static bool takes_types(const kernel_types *types, const problem *p)
 {
     for (int i = 0; i < MAX_OPERANDS; i++) {
-        const type_set taken = operations[p->op].parameters >> i & 1 ? types->parameters : types->data;
+        const type_set data =
+            operation_has_one_type(p->op) ? types->data & TYPE_SET(p->output.type) : types->data;
+        const type_set taken = operations[p->op].parameters >> i & 1 ? types->parameters : data;
         if (problem_has(p, i) && !(taken & TYPE_SET(p->inputs[i].type))) return false;
     }
     for (int i = 0; i < MAX_OUTPUTS && p->outputs[i].rank; i++)
         if (!(types->outputs & TYPE_SET(p->outputs[i].type))) return false;
     return true;
-}
-
-/* A shuffle's kernels move bits, and convert nothing. */
-static bool has_one_type(const problem *shuffle)
-{
-    const elem_type type = shuffle->output.type;
-    return shuffle->inputs[SHUFFLE_FIRST].type == type &&
-           (!problem_has(shuffle, SHUFFLE_SECOND) || shuffle->inputs[SHUFFLE_SECOND].type == type);
 }
 
 /* Only a quantised convolution has quantised maps, and it has few other fusions. */
@@ -47,7 +41,6 @@ int kernel_configure(const kernel_def *kernel, const problem *p, const device_de
     for (const problem *link = p; link; link = link->link.before) {
         if (kernel->op != link->op || !takes_types(&kernel->types, link)) return 0;
         if (operation_convolves(link->op) && !takes_fusions(kernel, link)) return 0;
-        if (link->op == OP_SHUFFLE && !has_one_type(link)) return 0;
     }
     memset(configs, 0, MAX_CONFIGS * sizeof *configs);
     return kernel->configure(p, device, configs);

@@ -81,6 +81,12 @@ typedef struct operation_def {
 
 extern const operation_def operations[OP_COUNT];
 
+/* Whether its maps all have the output's type: its kernels convert nothing. */
+static inline bool operation_has_one_type(operation op)
+{
+    return operations[op].layout == LAYOUT_PIXELS && operations[op].result == RESULT_OWN;
+}
+
 static inline bool operation_convolves(operation op)
 {
     return op == OP_CONV || op == OP_CONV_TRANSPOSE;

@@ -37,8 +37,7 @@ static cnnrt_status stored_operand(builder *b, const node *n, int operand, view 
 static cnnrt_status pixel_operand(builder *b, const node *n, int operand, view *out)
 {
     const int v = n->inputs[operand];
-    /* A shuffle only moves bits, and its two sources may have been assigned different types. */
-    const elem_type type = b->types[n->op == OP_SHUFFLE ? n->output : v];
+    const elem_type type = b->types[operation_has_one_type(n->op) ? n->output : v];
     TRY(view_of_value(b, v, out));
     if (out->tensor.type == type && tensor_has_aligned_pixels(&out->tensor)) return CNNRT_OK;
     if (type != b->types[v]) return copy_to_layout(b, n->name, layout_pixels(type, out->tensor.dims), out);
