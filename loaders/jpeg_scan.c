@@ -70,14 +70,17 @@ typedef struct bit_reader {
     unsigned held;
 } bit_reader;
 
-static inline unsigned refill_and_peek(bit_reader *in)
+/* A refill leaves at least 56 bits, and no skip takes more than 27. So the peek need not wait for this one,
+ * which runs beside the lookup. */
+static inline unsigned peek_and_refill(bit_reader *in)
 {
+    const unsigned peek = (unsigned)(in->window >> (64 - HUFFMAN_PEEK_BITS));
     uint64_t word;
     memcpy(&word, in->next, sizeof word);
     in->window |= be64toh(word) >> in->held;
     in->next += (63 - in->held) / 8;
     in->held |= 56;
-    return (unsigned)(in->window >> (64 - HUFFMAN_PEEK_BITS));
+    return peek;
 }
 
 static inline void drop_bits(bit_reader *in, unsigned count)
@@ -106,13 +109,13 @@ static inline huffman_skip one_symbol(const huffman_table *table, unsigned peek,
 
 static inline bool skip_block(bit_reader *in, const huffman_table *dc, const huffman_table *ac)
 {
-    unsigned peek = refill_and_peek(in);
+    unsigned peek = peek_and_refill(in);
     huffman_skip skip = one_symbol(dc, peek, in->window);
     if (!skip.bits) return false;
     drop_bits(in, skip.bits);
     unsigned done = 1;
     while (done < BLOCK_COEFFICIENTS) {
-        peek = refill_and_peek(in);
+        peek = peek_and_refill(in);
         skip = ac->several[peek];
         /* A full block has no end code, so the symbols after its last are another table's. */
         if (done + skip.coefficients % ENDS_BLOCK >= BLOCK_COEFFICIENTS)
@@ -128,6 +131,7 @@ static bool holds_mcus(const jpeg_scan *scan, size_t mcus, const uint8_t *bytes,
 {
     bit_reader in = {bytes, 0, 0};
     size_t used_bytes = 0;
+    peek_and_refill(&in);
     for (size_t mcu = 0; mcu < mcus && used_bytes <= size; mcu++) {
         for (int block = 0; block < scan->mcu_blocks; block++)
             if (!skip_block(&in, scan->dc[block], scan->ac[block])) return false;

@@ -9,6 +9,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 typedef struct slot {
     image_batch batch;
@@ -97,7 +98,11 @@ static void prepare_image(const pipeline *line, size_t index, bool may_defer)
 
 static void *decode_images(void *shared)
 {
+    enum { NICENESS = 5 };
     pipeline *line = shared;
+    /* With every core decoding, the threads that feed the GPU would wait for a turn. On Linux this is for one
+     * thread alone, and a refusal costs only speed. */
+    if (network_is_on_gpu(line->net)) setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
     pthread_mutex_lock(&line->lock);
     while (line->next_image < line->images->count) {
         const size_t index = line->next_image++, batch = index / line->batch_size;

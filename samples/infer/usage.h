@@ -34,7 +34,7 @@ static const char usage_text[] =
     "  --channel-order rgb|bgr\n"
     "  --range 1|255                       the value of white\n"
     "  --mean A,B,C  --std A,B,C           in the model's channel order, on the scale of --range\n"
-    "  --decoder auto|cpu|gpu              of JPEGs; auto (default) takes nvJPEG from 1024 images on\n"
+    "  --decoder auto|cpu|gpu              of JPEGs; auto (default) takes nvJPEG for long lists\n"
     "  --workers N                         decoding threads; default one for each core\n"
     "  --summary                           end with the count and the images a second\n"
     "\n"
