@@ -89,7 +89,7 @@ template <int CHUNKS> __device__ int chunk_offset(const grouped_args &a, int chu
 }
 
 /* A lane's outputs are some runs of channels from k on, for two pixels, of which a negative one is absent. */
-template <class T, int BLOCKS>
+template <class T, bool PLAIN, int BLOCKS>
 __device__ void write_accumulators(const conv_epilogue &e, const int (&pixels)[2], int k,
                                    const float (&acc)[BLOCKS][4])
 {
@@ -104,7 +104,9 @@ __device__ void write_accumulators(const conv_epilogue &e, const int (&pixels)[2
         for (int v = 0; v < RUN; v++)
             values[i * RUN + v] = acc[(first + v) / 2][i / RUNS * 2 + v % 2] + residual[v];
     }
-    activate_all<T>(e.act, values);
+#pragma unroll
+    for (int i = 0; PLAIN && i < 4 * BLOCKS; i++) values[i] = clip(values[i], e.act.alpha, e.act.beta);
+    if constexpr (!PLAIN) activate_all<T>(e.act, values);
 #pragma unroll
     for (int i = 0; i < 2 * RUNS; i++) {
         float run[RUN];
@@ -121,7 +123,7 @@ __device__ inline int output_pixel(const grouped_args &a, const tile_origin &til
     return index < tile.rows && column < a.output_width ? (tile.row + index) * a.output_width + column : -1;
 }
 
-template <precision MODE, int CHANNELS>
+template <precision MODE, int CHANNELS, bool PLAIN>
 __global__ void __maxnreg__(registers_of(CHANNELS, CHANNELS * sizeof(storage_of<MODE>) / CHUNK_BYTES, MODE))
     conv_grouped_3x3(const __grid_constant__ grouped_args a)
 {
@@ -181,7 +183,7 @@ __global__ void __maxnreg__(registers_of(CHANNELS, CHANNELS * sizeof(storage_of<
         }
         const int own[2] = {output_pixel(a, tile, first + lane / 4),
                             output_pixel(a, tile, first + lane / 4 + 8)};
-        if (has_channels) write_accumulators<T>(a.epilogue, own, k, acc);
+        if (has_channels) write_accumulators<T, PLAIN>(a.epilogue, own, k, acc);
         __syncwarp(); /* ldmatrix needs the whole warp. */
     }
 }
@@ -269,14 +271,19 @@ int configure(const problem *p, const device_desc *device, kernel_config *config
     return count;
 }
 
-template <precision MODE> auto instance_for(int slab) -> void (*)(grouped_args)
+template <precision MODE, int CHANNELS> auto instance_for(bool plain)
+{
+    return plain ? conv_grouped_3x3<MODE, CHANNELS, true> : conv_grouped_3x3<MODE, CHANNELS, false>;
+}
+
+template <precision MODE> auto instance_for(int slab, bool plain) -> void (*)(grouped_args)
 {
     if constexpr (sizeof(storage_of<MODE>) == 4)
-        return slab == 8 ? conv_grouped_3x3<MODE, 8> : conv_grouped_3x3<MODE, 16>;
+        return slab == 8 ? instance_for<MODE, 8>(plain) : instance_for<MODE, 16>(plain);
     else
-        return slab == 16   ? conv_grouped_3x3<MODE, 16>
-               : slab == 24 ? conv_grouped_3x3<MODE, 24>
-                            : conv_grouped_3x3<MODE, 32>;
+        return slab == 16   ? instance_for<MODE, 16>(plain)
+               : slab == 24 ? instance_for<MODE, 24>(plain)
+                            : instance_for<MODE, 32>(plain);
 }
 
 const char *launch(const problem *p, const kernel_config *config, const launch_args *args)
@@ -304,10 +311,11 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
                             divisor(t.channel_tiles),
                             divisor(t.column_tiles),
                             args->backwards};
-    const auto kernel = p->precision == PRECISION_FP32   ? instance_for<PRECISION_FP32>(t.slab)
-                        : p->precision == PRECISION_TF32 ? instance_for<PRECISION_TF32>(t.slab)
-                        : p->precision == PRECISION_FP16 ? instance_for<PRECISION_FP16>(t.slab)
-                                                         : instance_for<PRECISION_BF16>(t.slab);
+    const auto kernel =
+        p->precision == PRECISION_FP32   ? instance_for<PRECISION_FP32>(t.slab, a.epilogue.is_plain)
+        : p->precision == PRECISION_TF32 ? instance_for<PRECISION_TF32>(t.slab, a.epilogue.is_plain)
+        : p->precision == PRECISION_FP16 ? instance_for<PRECISION_FP16>(t.slab, a.epilogue.is_plain)
+                                         : instance_for<PRECISION_BF16>(t.slab, a.epilogue.is_plain);
     return launch_kernel(kernel, {dim3((unsigned)t.blocks), THREADS, t.shared_bytes()}, args, a);
 }
 

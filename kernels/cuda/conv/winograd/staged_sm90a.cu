@@ -232,7 +232,7 @@ __global__ void __launch_bounds__((MAX_PRODUCT_GROUPS + 1) * 128, 1)
 }
 
 /* SIDE x SIDE pixels from the corner of values, which already hold their bias. */
-template <class T, int SIDE>
+template <class T, int SIDE, bool PLAIN>
 __device__ void write_pixels(const staged_job &job, const warp_tile &t, float (&values)[POSITIONS][2])
 {
     constexpr int SHRINK = TILE_OUTPUTS / SIDE;
@@ -256,14 +256,16 @@ __device__ void write_pixels(const staged_job &job, const warp_tile &t, float (&
             for (int c = 0; c < 2; c++) results[2 * i + c] += residual[c];
         }
     }
-    activate_all(e.act, results);
+#pragma unroll
+    for (int i = 0; PLAIN && i < 2 * SIDE * SIDE; i++) results[i] = clip(results[i], e.act.alpha, e.act.beta);
+    if constexpr (!PLAIN) activate_all(e.act, results);
 #pragma unroll
     for (int i = 0; i < SIDE * SIDE; i++)
         if (pixel_at(i) >= 0)
             store_floats({results[2 * i], results[2 * i + 1]}, output_at<T>(e, pixel_at(i), t.channel));
 }
 
-template <class T>
+template <class T, bool PLAIN>
 __global__ void __launch_bounds__(TRANSFORM_WARPS * 32, 4)
     winograd_output(const __grid_constant__ staged_job job)
 {
@@ -283,14 +285,14 @@ __global__ void __launch_bounds__(TRANSFORM_WARPS * 32, 4)
 #pragma unroll
     for (int i = 0; i < 2 * POSITIONS; i++)
         values[i / 2][i % 2] = values[i / 2][i % 2] * inverse[i % 2] + bias[i % 2];
-    if (!job.pooled) return write_pixels<T, TILE_OUTPUTS>(job, t, values);
+    if (!job.pooled) return write_pixels<T, TILE_OUTPUTS, PLAIN>(job, t, values);
 #pragma unroll
     for (int i = 0; i < 8; i++) {
         const int to = i / 4 * TILE_INPUTS + i / 2 % 2, c = i % 2;
         const auto *top = values + 2 * to, *bottom = top + TILE_INPUTS;
         values[to][c] = max_or_nan(max_or_nan(top[0][c], top[1][c]), max_or_nan(bottom[0][c], bottom[1][c]));
     }
-    write_pixels<T, TILE_OUTPUTS / 2>(job, t, values);
+    write_pixels<T, TILE_OUTPUTS / 2, PLAIN>(job, t, values);
 }
 
 staged_job job_of(const problem *p, const kernel_config *config, const launch_args *args)
@@ -351,6 +353,8 @@ const char *staged_launch(const problem *p, const kernel_config *config, const l
         const char *failure = launch_kernel(winograd_input<T>, transform(job.scale_blocks), args, job);
         if (!failure) failure = launch_kernel(winograd_product, product, &chained, job);
         return failure ? failure
-                       : launch_kernel(winograd_output<T>, transform(job.output_blocks), &chained, job);
+                       : launch_kernel(job.epilogue.is_plain ? winograd_output<T, true>
+                                                             : winograd_output<T, false>,
+                                       transform(job.output_blocks), &chained, job);
     });
 }
