@@ -3,7 +3,8 @@
  * Computes  y = act(conv(x, w) + bias + residual). FP32 weights and accumulators.
  * Needs     Aligned pixels, and strides of 1 or, without dilation, 2.
  * Tile      A thread makes two channels of 7 columns by up to 4 rows, and a block 32 channels of a few such
- *           tiles, from a patch of input in shared memory. A filter wider than 9 goes in panels.
+ *           tiles, from a patch of input in shared memory. A filter wider than 9 goes in panels,
+ *           and one that would fill shared memory in bands of rows.
  * Why       Each input is loaded and converted once for all the rows that use it, and every address is a
  *           constant offset, so four instructions in five are multiply-adds. Seven columns put the two halves
  *           of a warp in different banks.
@@ -23,6 +24,9 @@ namespace
 {
 
 constexpr int LANES = 16, SLAB = 2 * LANES, COLUMNS = 7, TALL = 4, MOST_TILES = 16, LARGEST_FILTER = 64;
+constexpr int ROW = 2 * COLUMNS; /* A thread's accumulators for one row. */
+/* The loop over bands would slow small filters, so it has instances of its own, with one width of panel. */
+constexpr int MOST_BAND_TAPS = 192, BANDED_PANEL = 7;
 
 __host__ __device__ constexpr int registers_for(int rows)
 {
@@ -39,7 +43,8 @@ struct tiling {
 struct patch_job {
     struct window window;
     int input_size[2], output_size[2], channels, images;
-    int rows, panels, filter_columns, patch_rows, patch_pixels, weight_bytes, shared_bytes, threads;
+    int rows, panels, band_rows, filter_columns, patch_rows, patch_pixels, weight_bytes, shared_bytes,
+        threads;
     divisor slabs, patches[2], phases[2], across, down, block_images, patch_columns;
     int input_pitch; /* Offsets within an image are 32 bits. */
     int64_t blocks;
@@ -68,14 +73,14 @@ struct sub_image {
     }
 };
 
-__device__ inline void load_weights(const patch_job &job, int first_channel, char *shared)
+__device__ inline void load_weights(const patch_job &job, int band, int first_channel, char *shared)
 {
     constexpr int CHUNKS = SLAB / 4;
     const int channel = first_channel + threadIdx.x % CHUNKS * 4, pitch = (job.channels + 3) / 4 * 4;
-    for (int tap = threadIdx.x / CHUNKS; tap < job.window.size[0] * job.filter_columns;
+    for (int tap = threadIdx.x / CHUNKS; tap < job.band_rows * job.filter_columns;
          tap += blockDim.x / CHUNKS) {
-        const int r = tap / job.filter_columns, s = tap % job.filter_columns;
-        const bool exists = channel < pitch && s < job.window.size[1];
+        const int r = band + tap / job.filter_columns, s = tap % job.filter_columns;
+        const bool exists = channel < pitch && r < job.window.size[0] && s < job.window.size[1];
         copy_chunk_async(shared + (tap * CHUNKS + threadIdx.x % CHUNKS) * 16,
                          job.weights + (exists ? (r * job.window.size[1] + s) * pitch + channel : 0), exists,
                          true);
@@ -110,49 +115,14 @@ __device__ void load_patch(const patch_job &job, const sub_image &image, int top
     }
 }
 
-template <class T, int SIZE, int STRIDE, int ROWS>
-__global__ void __maxnreg__(registers_for(ROWS)) depthwise_patch(const __grid_constant__ patch_job job)
+/* inputs is the thread's corner of the patch, which is row y of the image. */
+template <int SIZE, int STRIDE, int ROWS, class T>
+__device__ void add_band(const patch_job &job, int filter_rows, int y, const T *inputs,
+                         float (&acc)[ROWS * ROW])
 {
     constexpr int INPUTS = (COLUMNS - 1) * STRIDE + SIZE;
-    char *shared = dynamic_shared_memory();
-    pdl_trigger();
-    int block = job.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x, down = threadIdx.x / LANES;
-    const int first_channel = job.slabs.take(block) * SLAB, k = first_channel + threadIdx.x % LANES * 2;
-    const int first_column = job.patches[1].take(block) * job.across.value * COLUMNS;
-    const int first_row = job.patches[0].take(block) * job.down.value * ROWS,
-              first_image = block * job.block_images.value;
-    const int column = job.across.take(down) * COLUMNS, own_image = job.block_images.take(down),
-              row = down * ROWS;
-    const sub_image image(job, first_image + own_image);
-    load_weights(job, first_channel, shared);
-    const conv_epilogue &e = job.epilogue;
-    const float bias[2] = {e.bias[min(k, job.channels - 1)], e.bias[min(k + 1, job.channels - 1)]};
-    T *patches = reinterpret_cast<T *>(shared + job.weight_bytes);
-
-    pdl_wait();
-    for (int i = 0; i < job.block_images.value && first_image + i < job.images; i++)
-        load_patch<T>(job, sub_image(job, first_image + i), first_row * job.window.stride[0],
-                      first_column * STRIDE, first_channel,
-                      reinterpret_cast<char *>(patches + i * job.patch_pixels * SLAB));
-    commit_copies();
-    wait_for_copies<0>();
-    __syncthreads(); /* The patches and the weights are there. */
-    const int first_y = image.output(job, 0, first_row + row),
-              first_x = image.output(job, 1, first_column + column);
-    if (down >= job.down.value || first_image + own_image >= job.images || k >= job.channels ||
-        first_y >= job.output_size[0] || first_x >= job.output_size[1])
-        return;
-
-    constexpr int ROW = 2 * COLUMNS;
-    float acc[ROWS * ROW];
-#pragma unroll
-    for (int i = 0; i < ROWS * ROW; i++) acc[i] = bias[i % 2];
-    const int stride = job.window.stride[0], filter_rows = job.window.size[0];
-    const T *inputs =
-        patches +
-        (own_image * job.patch_pixels + row * stride * job.patch_columns.value + column * STRIDE) * SLAB +
-        threadIdx.x % LANES * 2;
-    int y = image.input(job, 0, (first_row + row) * stride);
+    const char *shared = dynamic_shared_memory();
+    const int stride = job.window.stride[0];
 #pragma unroll 1
     for (int line = 0; line < (ROWS - 1) * stride + filter_rows;
          line++, y += job.window.dilation[0], inputs += job.patch_columns.value * SLAB) {
@@ -179,6 +149,55 @@ __global__ void __maxnreg__(registers_for(ROWS)) depthwise_patch(const __grid_co
             }
         }
     }
+}
+
+template <class T, int SIZE, int STRIDE, int ROWS, bool BANDS = false>
+__global__ void __maxnreg__(registers_for(ROWS)) depthwise_patch(const __grid_constant__ patch_job job)
+{
+    char *shared = dynamic_shared_memory();
+    pdl_trigger();
+    int block = job.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x, down = threadIdx.x / LANES;
+    const int first_channel = job.slabs.take(block) * SLAB, k = first_channel + threadIdx.x % LANES * 2;
+    const int first_column = job.patches[1].take(block) * job.across.value * COLUMNS;
+    const int first_row = job.patches[0].take(block) * job.down.value * ROWS,
+              first_image = block * job.block_images.value;
+    const int column = job.across.take(down) * COLUMNS, own_image = job.block_images.take(down),
+              row = down * ROWS;
+    const sub_image image(job, first_image + own_image);
+    load_weights(job, 0, first_channel, shared);
+    const conv_epilogue &e = job.epilogue;
+    const float bias[2] = {e.bias[min(k, job.channels - 1)], e.bias[min(k + 1, job.channels - 1)]};
+    T *patches = reinterpret_cast<T *>(shared + job.weight_bytes);
+    const int first_y = image.output(job, 0, first_row + row),
+              first_x = image.output(job, 1, first_column + column), stride = job.window.stride[0];
+    const bool has_outputs = down < job.down.value && first_image + own_image < job.images &&
+                             k < job.channels && first_y < job.output_size[0] && first_x < job.output_size[1];
+    const T *inputs =
+        patches +
+        (own_image * job.patch_pixels + row * stride * job.patch_columns.value + column * STRIDE) * SLAB +
+        threadIdx.x % LANES * 2;
+    float acc[ROWS * ROW];
+
+    pdl_wait();
+#pragma unroll 1
+    for (int band = 0;;) {
+        for (int i = 0; i < job.block_images.value && first_image + i < job.images; i++)
+            load_patch<T>(job, sub_image(job, first_image + i), first_row * stride + band,
+                          first_column * STRIDE, first_channel,
+                          reinterpret_cast<char *>(patches + i * job.patch_pixels * SLAB));
+        commit_copies();
+#pragma unroll
+        for (int i = 0; i < ROWS * ROW && band == 0; i++) acc[i] = bias[i % 2];
+        wait_for_copies<0>();
+        __syncthreads(); /* The patches and the weights are there. */
+        if (has_outputs)
+            add_band<SIZE, STRIDE, ROWS>(job, min(job.band_rows, job.window.size[0] - band),
+                                         image.input(job, 0, (first_row + row) * stride + band), inputs, acc);
+        if (!BANDS || (band += job.band_rows) >= job.window.size[0]) break;
+        __syncthreads(); /* The next band waits for this one's readers. */
+        load_weights(job, band, first_channel, shared);
+    }
+    if (!has_outputs) return;
 
     const int room = e.writable_channels - k,
               first_pixel = (image.n * job.output_size[0] + first_y) * job.output_size[1] + first_x;
@@ -213,10 +232,16 @@ __global__ void __maxnreg__(registers_for(ROWS)) depthwise_patch(const __grid_co
     job.means.store<T>(image.n, unsigned(first_y) / ROWS, unsigned(first_x) / COLUMNS, k, sums);
 }
 
+bool has_bands(const window &w)
+{
+    return w.size[0] * w.size[1] > MOST_BAND_TAPS && w.stride[1] == 1;
+}
+
 /* The width of a panel that wastes the fewest taps. */
 int panel_of(const problem *p)
 {
     const window &w = p->params.conv.window;
+    if (has_bands(w)) return BANDED_PANEL;
     int best = 7;
     for (const int size : {9, 5, 3})
         if ((w.stride[1] == 1 || size == 5) && (size > 3 || w.size[1] <= 3) &&
@@ -225,9 +250,10 @@ int panel_of(const problem *p)
     return best;
 }
 
-template <class T, int ROWS> auto kernel_of(int size, int stride)
+template <class T, int ROWS> auto kernel_of(int size, const window &w)
 {
-    if (stride == 2) return size == 5 ? depthwise_patch<T, 5, 2, ROWS> : depthwise_patch<T, 7, 2, ROWS>;
+    if (has_bands(w)) return depthwise_patch<T, BANDED_PANEL, 1, ROWS, true>;
+    if (w.stride[1] == 2) return size == 5 ? depthwise_patch<T, 5, 2, ROWS> : depthwise_patch<T, 7, 2, ROWS>;
     return size == 3   ? depthwise_patch<T, 3, 1, ROWS>
            : size == 5 ? depthwise_patch<T, 5, 1, ROWS>
            : size == 7 ? depthwise_patch<T, 7, 1, ROWS>
@@ -253,10 +279,12 @@ patch_job job_of(const problem *p, const tiling &t)
                      t.rows,
                      (int)ceil_div(z.s, panel_of(p))};
     job.filter_columns = job.panels * panel_of(p);
-    job.patch_rows = (t.down * t.rows - 1) * w.stride[0] + z.r;
+    const int bands = has_bands(w) ? (int)ceil_div(z.r * job.filter_columns, MOST_BAND_TAPS) : 1;
+    job.band_rows = (int)ceil_div(z.r, bands);
+    job.patch_rows = (t.down * t.rows - 1) * w.stride[0] + job.band_rows;
     job.patch_columns = divisor((t.across * COLUMNS - 1) * w.stride[1] + job.filter_columns);
     job.patch_pixels = job.patch_rows * job.patch_columns.value | 1; /* Odd, for the banks again. */
-    job.weight_bytes = z.r * job.filter_columns * SLAB * (int)sizeof(float);
+    job.weight_bytes = job.band_rows * job.filter_columns * SLAB * (int)sizeof(float);
     job.shared_bytes = job.weight_bytes + t.images * job.patch_pixels * SLAB * elem_bytes(p->output.type);
     job.threads = (int)round_up(t.across * t.down * t.images * LANES, 32);
     job.slabs = divisor(ceil_div(z.c, SLAB));
@@ -274,8 +302,9 @@ kernel_cost estimate(const problem *p, const device_desc *device, const patch_jo
 {
     const auto &fit = device->calibration->depthwise_patch;
     const window &w = job.window;
-    const int bytes = elem_bytes(p->output.type), lines = (job.rows - 1) * w.stride[0] + w.size[0];
-    const double patch_bytes = job.shared_bytes - job.weight_bytes, warps = job.threads / 32;
+    const int bytes = elem_bytes(p->output.type), bands = (int)ceil_div(w.size[0], job.band_rows),
+              lines = bands * (job.rows - 1) * w.stride[0] + w.size[0];
+    const double patch_bytes = bands * (job.shared_bytes - job.weight_bytes), warps = job.threads / 32;
     const double inputs = lines * job.panels * ((COLUMNS - 1) * w.stride[1] + panel_of(p)),
                  taps = job.rows * w.size[0] * job.filter_columns;
     const double instructions = fit.thread + fit.chunk * patch_bytes / 16 / job.threads + fit.line * lines +
@@ -283,11 +312,12 @@ kernel_cost estimate(const problem *p, const device_desc *device, const patch_jo
                                 job.rows * 2 * COLUMNS * (fit.output + epilogue_instructions(device, p));
     kernel_demand demand = {job.blocks, job.threads, registers_for(job.rows), job.shared_bytes,
                             fit.memory_factor * problem_bytes(p)};
-    demand.l2_bytes = fit.l2_factor * (job.shared_bytes + job.threads * job.rows * 2.0 * COLUMNS * bytes);
+    demand.l2_bytes =
+        fit.l2_factor * (bands * job.shared_bytes + job.threads * job.rows * 2.0 * COLUMNS * bytes);
     /* The halves of a warp that lie in different rows take turns at the image's edge. */
     const bool diverges = job.across.value * job.block_images.value % 2 && job.patches[0].value == 1;
     demand.warp_instructions = warps * instructions * (diverges ? fit.divergence_factor : 1);
-    demand.stall_clocks = fit.start + fit.instruction_wait * instructions;
+    demand.stall_clocks = bands * fit.start + fit.instruction_wait * instructions;
     demand.counts_its_ends = true;
     kernel_cost cost = cost_estimate(device, &demand);
     cost.grid.shared_bytes = spreading_shared_bytes(device, job.blocks, job.shared_bytes);
@@ -356,8 +386,8 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
     job.means = tile_means_of(p, args);
     const auto kernel = with_elem_type(p->output.type, [&](auto zero) {
         using T = decltype(zero);
-        return t.rows == 1 ? kernel_of<T, 1>(panel_of(p), job.window.stride[1])
-                           : kernel_of<T, TALL>(panel_of(p), job.window.stride[1]);
+        return t.rows == 1 ? kernel_of<T, 1>(panel_of(p), job.window)
+                           : kernel_of<T, TALL>(panel_of(p), job.window);
     });
     return launch_kernel(kernel,
                          {dim3((unsigned)job.blocks), job.threads,
