@@ -3,14 +3,15 @@
  * Needs     One type throughout. Any strides.
  * Tile      64 x 64, by 64 bytes of depth at a time, on four warps. The next step waits in registers.
  * Operands  Each is read in chunks along whichever of its axes is contiguous, and lies in shared memory with
- *           its depth contiguous, as ldmatrix wants it. */
+ *           its depth contiguous, as ldmatrix wants it. B's lines are dealt out in a way that leaves
+ *           each lane with 8 neighbouring columns. */
 #include "kernels/cuda/conv/common/fragment.cuh"
 #include "kernels/cuda/ops/op.cuh"
 
 namespace
 {
 
-constexpr int TILE = 64, THREADS = 128, REGISTERS = 128, STEP_BYTES = 2 * FRAGMENT_BYTES,
+constexpr int TILE = 64, THREADS = 128, REGISTERS = 96, STEP_BYTES = 2 * FRAGMENT_BYTES,
               PITCH_BYTES = STEP_BYTES + 16;
 enum { OUTPUT, A, B, TENSORS };
 
@@ -28,7 +29,7 @@ struct matmul_job {
     int depth;
     divisor row_tiles, column_tiles;
     int64_t row_stride, column_stride;
-    bool stores_pairs;
+    bool stores_vectors;
     void *output;
 };
 
@@ -57,25 +58,37 @@ template <precision MODE> struct operand_chunks {
         const int room = lines <= 0 || terms <= 0 ? 0 : m.along_depth ? terms : lines;
 #pragma unroll
         for (int i = 0; i < 2; i++, from += ELEMS * stride) {
-            if (m.vectors && room >= (i + 1) * ELEMS) {
-                chunks[i] = *reinterpret_cast<const elem_vector<T, ELEMS> *>(from);
+            const int own = room - i * ELEMS;
+            uint4 &bits = reinterpret_cast<uint4 &>(chunks[i]);
+            if (m.vectors) { /* The last one may reach into a gap, whose terms store drops. */
+                bits = own > 0 ? *reinterpret_cast<const uint4 *>(from) : uint4{};
                 continue;
             }
 #pragma unroll
-            for (int j = 0; j < ELEMS; j++)
-                chunks[i].at[j] = i * ELEMS + j < room ? from[j * stride] : T(0.0f);
+            for (int j = 0; j < ELEMS; j++) chunks[i].at[j] = j < own ? from[j * stride] : T(0.0f);
         }
     }
 
-    __device__ void store(const matrix_operand &m, char *tile) const
+    /* A warp's line 8 q + 2 j + c is column 2 q + c of its block j. */
+    __device__ static constexpr int dealt(int line)
     {
-        char *to = tile + line(m) * PITCH_BYTES + term(m) * sizeof(T);
+        return line / 32 * 32 + line % 8 / 2 * 8 + line % 32 / 8 * 2 + line % 2;
+    }
+
+    template <bool DEALS> __device__ void store(const matrix_operand &m, int terms, char *tile) const
+    {
+        const auto row_bytes = [](int line) { return (DEALS ? dealt(line) : line) * PITCH_BYTES; };
+        char *to = tile + row_bytes(line(m)) + term(m) * sizeof(T);
 #pragma unroll
         for (int i = 0; i < 2; i++) {
-            if (m.along_depth) reinterpret_cast<elem_vector<T, ELEMS> *>(to)[i] = chunks[i];
+            const uint4 &bits = reinterpret_cast<const uint4 &>(chunks[i]);
+            const int own = terms - term(m) - i * ELEMS;
+            if (m.along_depth)
+                reinterpret_cast<uint4 *>(to)[i] =
+                    terms >= DEPTH ? bits : chunk_start(bits, own * int(sizeof(T)));
 #pragma unroll
             for (int j = 0; j < ELEMS && !m.along_depth; j++)
-                *reinterpret_cast<T *>(to + (i * ELEMS + j) * PITCH_BYTES) = chunks[i].at[j];
+                *reinterpret_cast<T *>(to + row_bytes(i * ELEMS + j)) = chunks[i].at[j];
         }
     }
 };
@@ -123,33 +136,36 @@ __global__ void __maxnreg__(REGISTERS) matmul_mma(const __grid_constant__ matmul
         }
         if (first >= job.depth) break;
         __syncthreads(); /* Writers wait for the readers of the last step. */
-        a.store(job.a, a_tile), b.store(job.b, b_tile);
+        a.template store<false>(job.a, job.depth - first, a_tile);
+        b.template store<true>(job.b, job.depth - first, b_tile);
         __syncthreads(); /* Readers wait for the whole step. */
     }
 
+    const int column = left + warp_column + lane % 4 * 8, room = job.b.lines - column;
 #pragma unroll
-    for (int i = 0; i < 16; i++) { /* A lane has two columns of every block, in rows lane / 4 + 8 n. */
-        const int row = top + warp_row + i / 4 * 8 + lane / 4,
-                  column = left + warp_column + i % 4 * 8 + lane % 4 * 2;
-        const float pair[2] = {acc[i / 8][i % 4][i / 4 % 2 * 2], acc[i / 8][i % 4][i / 4 % 2 * 2 + 1]};
+    for (int i = 0; i < 4; i++) {
+        const int row = top + warp_row + i * 8 + lane / 4;
+        if (row >= job.a.lines) break;
+        float run[8];
+#pragma unroll
+        for (int j = 0; j < 8; j++) run[j] = acc[i / 2][j / 2][i % 2 * 2 + j % 2];
         T *to =
             static_cast<T *>(job.output) + starts[OUTPUT] + row * job.row_stride + column * job.column_stride;
-        const int room = row < job.a.lines ? job.b.lines - column : 0;
-        if (job.stores_pairs && room > 1) {
-            store_floats(pair, to);
-        } else {
-            if (room > 0) to[0] = T(pair[0]);
-            if (room > 1) to[job.column_stride] = T(pair[1]);
+        if (job.stores_vectors && room >= 8) {
+            store_floats(run, to);
+            continue;
         }
+#pragma unroll
+        for (int j = 0; j < 8 && j < room; j++) to[j * job.column_stride] = T(run[j]);
     }
 }
 
-/* Whether the tensor is contiguous along this axis, in runs that start on multiples of so many bytes. */
-bool has_runs(const tensor *t, int along, int bytes)
+/* Whether the tensor is contiguous along this axis, in runs that start on multiples of 16 bytes. */
+bool has_aligned_runs(const tensor *t, int along)
 {
-    bool aligned = t->strides[along] == 1 && t->alignment_bytes >= bytes;
+    bool aligned = t->strides[along] == 1 && t->alignment_bytes >= 16;
     for (int axis = 0; axis < t->rank; axis++)
-        aligned &= axis == along || t->dims[axis] == 1 || t->strides[axis] * elem_bytes(t->type) % bytes == 0;
+        aligned &= axis == along || t->dims[axis] == 1 || t->strides[axis] * elem_bytes(t->type) % 16 == 0;
     return aligned;
 }
 
@@ -161,7 +177,7 @@ matrix_operand operand_of(const tensor *t, int line_axis, int depth_axis)
             t->strides[line_axis],
             t->strides[depth_axis],
             along_depth,
-            has_runs(t, along_depth ? depth_axis : line_axis, 16)};
+            has_aligned_runs(t, along_depth ? depth_axis : line_axis)};
 }
 
 /* Lacks only the addresses. */
@@ -177,7 +193,7 @@ matmul_job job_of(const problem *p)
             divisor(ceil_div(y->dims[column], TILE)),
             y->strides[row],
             y->strides[column],
-            has_runs(y, column, 2 * elem_bytes(y->type))};
+            has_aligned_runs(y, column)};
 }
 
 unsigned block_count(const matmul_job &job)
