@@ -149,12 +149,19 @@ double activation_instructions(const device_desc *device, activation act)
     }
 }
 
+double conv_activation_instructions(const device_desc *device, const problem *conv)
+{
+    const activation act = conv->params.conv.activation;
+    return act.kind == ACT_SILU && elem_bytes(conv_operand_type(conv)) == 2
+               ? device->calibration->activation.silu_by_tanh
+               : activation_instructions(device, act);
+}
+
 double epilogue_instructions(const device_desc *device, const problem *conv)
 {
     const activation_constants *fit = &device->calibration->activation;
     const bool adds_codes = problem_has(conv, CONV_RESIDUAL) && conv->inputs[CONV_RESIDUAL].type == ELEM_Q8;
-    return activation_instructions(device, conv->params.conv.activation) +
-           (problem_has(conv, CONV_RAMP) ? fit->piecewise : 0) +
+    return conv_activation_instructions(device, conv) + (problem_has(conv, CONV_RAMP) ? fit->piecewise : 0) +
            (conv_is_quantised(conv) ? fit->requantise : 0) +
            (conv->params.conv.rounding.step != 0 ? fit->rounding : 0) + (adds_codes ? fit->code_residual : 0);
 }

@@ -81,8 +81,9 @@ kernel_cost cost_streaming(const device_desc *device, double bytes, double effic
 /* The time under which no kernel can do this much work on this device. */
 double cost_roofline_us(const device_desc *device, math_unit unit, double flops, double bytes);
 
-/* Of one value, beyond a clip's: for an activation, and for all that follows a convolution's sum. */
+/* Of one value, beyond a clip's: for an activation, for a convolution's, and for all that follows its sum. */
 double activation_instructions(const device_desc *device, activation act);
+double conv_activation_instructions(const device_desc *device, const problem *conv);
 double epilogue_instructions(const device_desc *device, const problem *conv);
 
 const char *cost_limit_name(cost_limit limit);

@@ -4,7 +4,8 @@
 enum {
     WEIGHTS = 1 << CONV_FILTER | 1 << CONV_BIAS | 1 << CONV_SCALE | 1 << CONV_RAMP | 1 << CONV_STEP,
     SCALE_AND_BIAS = 1 << 1 | 1 << 2,
-    INDICES = 1 << 1
+    INDICES = 1 << 1,
+    TABLE = 1 << 1
 };
 
 const operation_def operations[OP_COUNT] = {
@@ -33,6 +34,7 @@ const operation_def operations[OP_COUNT] = {
     [OP_GRID_SAMPLE] = {"grid_sample", LAYOUT_STRIDED, RESULT_ANY_TYPE, 0, NO_OPERAND},
     [OP_ROI_ALIGN] = {"roi_align", LAYOUT_STRIDED, RESULT_ANY_TYPE, 0, NO_OPERAND},
     [OP_POOL_INDEX] = {"pool_index", LAYOUT_STRIDED, RESULT_ANY_TYPE, 0, NO_OPERAND},
+    [OP_SOFT_ARGMAX] = {"soft_argmax", LAYOUT_STRIDED, RESULT_OWN_OR_F32, TABLE, NO_OPERAND},
 };
 
 unsigned operation_axes(operation op, const op_params *params, int rank)
@@ -50,6 +52,7 @@ unsigned operation_axes(operation op, const op_params *params, int rank)
     case OP_GRID_SAMPLE: return 1u << AXIS_C | 1u << AXIS_H | 1u << AXIS_W;
     case OP_REDUCE:
     case OP_SOFTMAX:
+    case OP_SOFT_ARGMAX:
     case OP_LAYER_NORM: return params->across.axes;
     case OP_MATMUL:
     case OP_NMS: return all & ~(all >> 2);

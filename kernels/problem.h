@@ -52,6 +52,9 @@ typedef enum operation {
     OP_ROI_ALIGN,   /* {N, C, H, W} in {R, 4, 1, 1} boxes of the {R, 1, 1, 1} images, as {R, C, P, Q}. */
     OP_POOL_INDEX,  /* Where in its plane, as h W + w, the first maximum of each pooling window lies. */
     OP_SHUFFLE,     /* From pixels to pixels of the same type: see SHUFFLE_FIRST. */
+    /* Along one axis, the sum of the softmax times a table. That is input 1, a dense constant whose other
+     * axes have size 1. The output keeps the axis, with size 1. */
+    OP_SOFT_ARGMAX,
     OP_COUNT
 } operation;
 
@@ -269,7 +272,7 @@ typedef struct across_params {
     unsigned axes;
     reduce_kind kind;     /* OP_REDUCE. */
     float epsilon;        /* OP_LAYER_NORM. */
-    overflow_watch watch; /* OP_SOFTMAX. With WATCH_NOT_FINITE, minus infinity gives NaN, not 0. */
+    overflow_watch watch; /* Of a softmax. With WATCH_NOT_FINITE, minus infinity gives NaN, not 0. */
 } across_params;
 
 /* x / (bias + alpha / size * the sum of squares over size channels) ^ beta, as ONNX defines it. */

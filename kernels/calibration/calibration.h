@@ -197,7 +197,7 @@ typedef struct pool_constants {
 
 /* ops/elementwise.cu and ops/transpose.cu */
 typedef struct elementwise_constants {
-    double thread, row, transpose;
+    double thread, row, transpose, transpose_value;
     double link; /* For each value. */
 } elementwise_constants;
 
@@ -211,9 +211,9 @@ typedef struct reduce_constants {
     double thread, batch, combine_factor;
 } reduce_constants;
 
-/* ops/softmax.cu and ops/layer_norm.cu */
+/* ops/rows.cuh */
 typedef struct rows_constants {
-    double thread, packet, softmax_elem, layer_norm_elem, reread_trips;
+    double thread, packet, softmax_elem, soft_argmax_elem, layer_norm_elem, reread_trips;
 } rows_constants;
 
 /* ops/resize.cu */
@@ -225,6 +225,7 @@ typedef struct resize_constants {
 /* Instructions for one value, beyond those of a clip. */
 typedef struct activation_constants {
     double piecewise, special, call;
+    double silu_by_tanh;
     double requantise, rounding, code_residual; /* The parts of a quantised epilogue. */
 } activation_constants;
 
@@ -235,6 +236,14 @@ typedef struct narrow_constants {
     double memory_factor, weight_share, shared_factor;
     double gated_chunk; /* Instructions. */
 } narrow_constants;
+
+/* conv/stationary */
+typedef struct stationary_constants {
+    double tile, step, value, residual_value; /* Instructions. */
+    double start, weight_rate, round_wait, load_wait, instruction_wait, step_wait;
+    double math_factor, shared_factor, memory_factor, load_factor, result_factor;
+    double row_bytes; /* What TMA's work for a row is worth, however short that is. */
+} stationary_constants;
 
 /* conv/depthwise/patch.cu */
 typedef struct depthwise_patch_constants {
@@ -280,6 +289,7 @@ typedef struct calibration {
     resize_constants resize;
     activation_constants activation;
     narrow_constants narrow;
+    stationary_constants stationary;
     depthwise_patch_constants depthwise_patch;
     matmul_constants matmul;
 } calibration;

@@ -1,4 +1,4 @@
-/* Softmax over a set of axes, shifted by the maximum so that no exponential overflows. */
+/* Softmax and soft argmax, shifted by the maximum so that no exponential overflows. */
 #include "kernels/cpu/launch.h"
 #include "kernels/cpu/row.h"
 #include "kernels/cpu/walk.h"
@@ -9,13 +9,20 @@ static void softmax_line(const problem *p, const launch_args *args, const walk *
 {
     const float largest = line_max(p, args, inner, origin);
     const float refused = p->params.across.watch == WATCH_NOT_FINITE ? -INFINITY : NAN;
-    double sum = 0;
-    float x[ROW_ELEMS];
+    double sum = 0, weighted_sum = 0;
+    float x[ROW_ELEMS], table[ROW_ELEMS];
     walk_row row;
     for (int64_t at = 0; at < inner->elems; at += row.count) {
         row = walk_row_at(inner, origin, at, inner->elems);
         walk_load(p, args, &row, 0, x);
-        for (int i = 0; i < row.count; i++) sum += x[i] == refused ? NAN : expf(x[i] - largest);
+        for (int i = 0; i < row.count; i++) sum += x[i] = x[i] == refused ? NAN : expf(x[i] - largest);
+        if (p->op != OP_SOFT_ARGMAX) continue;
+        walk_load(p, args, &row, 1, table);
+        for (int i = 0; i < row.count; i++) weighted_sum += (double)x[i] * table[i];
+    }
+    if (p->op == OP_SOFT_ARGMAX) {
+        walk_store(p, args, origin, &(float){(float)(weighted_sum / sum)});
+        return;
     }
     for (int64_t at = 0; at < inner->elems; at += row.count) {
         row = walk_row_at(inner, origin, at, inner->elems);
@@ -43,6 +50,14 @@ static const char *launch(const problem *p, const kernel_config *config, const l
 const kernel_def cpu_softmax = {
     .name = "softmax_cpu",
     .op = OP_SOFTMAX,
+    .types = FLOAT_KERNEL,
+    .configure = cpu_configure,
+    .launch = launch,
+};
+
+const kernel_def cpu_soft_argmax = {
+    .name = "soft_argmax_cpu",
+    .op = OP_SOFT_ARGMAX,
     .types = FLOAT_KERNEL,
     .configure = cpu_configure,
     .launch = launch,

@@ -3,6 +3,7 @@
 
 extern const kernel_def conv_wgmma_kernel;
 extern const kernel_def conv_merged_pixels;
+extern const kernel_def conv_stationary_kernel;
 extern const kernel_def conv_bottleneck_kernel;
 extern const kernel_def conv_inverted_kernel;
 extern const kernel_def conv_stem_wgmma;
@@ -34,6 +35,7 @@ extern const kernel_def cuda_pool;
 extern const kernel_def cuda_whole_image_pool;
 extern const kernel_def cuda_reduce;
 extern const kernel_def cuda_softmax;
+extern const kernel_def cuda_soft_argmax;
 extern const kernel_def cuda_layer_norm;
 extern const kernel_def cuda_lrn;
 extern const kernel_def cuda_resize;
@@ -63,6 +65,7 @@ extern const kernel_def cuda_pool_index;
 const kernel_def *const cuda_kernels[] = {
     &conv_wgmma_kernel,
     &conv_merged_pixels,
+    &conv_stationary_kernel,
     &conv_bottleneck_kernel,
     &conv_inverted_kernel,
     &conv_stem_wgmma,
@@ -94,6 +97,7 @@ const kernel_def *const cuda_kernels[] = {
     &cuda_whole_image_pool,
     &cuda_reduce,
     &cuda_softmax,
+    &cuda_soft_argmax,
     &cuda_layer_norm,
     &cuda_lrn,
     &cuda_resize,

@@ -173,7 +173,7 @@ void case_describe(const test_case *c, size_t size, char *text)
     if (p->op == OP_ELEMENTWISE)
         append(size, text, " %s>%s kind%d act%d", elem_name(p->inputs[0].type), elem_name(p->output.type),
                p->params.elementwise.kind, p->params.elementwise.activation.kind);
-    if (p->op == OP_REDUCE || p->op == OP_SOFTMAX || p->op == OP_LAYER_NORM)
+    if (p->op == OP_REDUCE || p->op == OP_SOFTMAX || p->op == OP_SOFT_ARGMAX || p->op == OP_LAYER_NORM)
         append(size, text, " axes%#x", p->params.across.axes);
     if (c->in_place) append(size, text, " in place");
     if (c->planted != 0) append(size, text, " with %g", c->planted);

@@ -307,6 +307,10 @@ static const conv_row epilogues[] = {
     {{2, 64, 9, 13}, 21, POINT, TO_NCHW, .act = {.kind = ACT_SIGMOID}},
     {{3, 80, 10, 20}, 80, POINT, .fusions = FUSE_STRIDED_OUTPUT, .image_gap = 160},
     {{3, 32, 5, 9}, 64, SAME(3, 1), .fusions = FUSE_STRIDED_OUTPUT, .image_gap = 64, .residual = APART},
+    {{3, 80, 41, 35}, 80, SAME(3, 1), .act = SILU},
+    {{2, 32, 37, 45}, 48, SAME(3, 2), LATE, .residual = APART, .x = SLICE, .act = SILU},
+    {{2, 44, 18, 20}, 96, .window = {{3, 2}, {1, 2}, {2, 3}, PADS(0, 2, 1, 0)}, .y = SLICE},
+    {{4, 16, 72, 72}, 32, SAME(3, 1), .residual = IN_PLACE},
 };
 
 static const conv_row large_depthwise[] = {
@@ -315,6 +319,9 @@ static const conv_row large_depthwise[] = {
     {{2, 24, 19, 37}, 24, SAME(9, 1), .groups = 24, .x = SLICE, .y = SLICE, .act = RELU},
     {{1, 35, 16, 15}, 35, SAME(13, 1), .groups = 35, .residual = APART},
     {{2, 16, 17, 18}, 16, SAME(11, 2), .groups = 16},
+    {{2, 40, 20, 23}, 40, SAME(31, 1), .groups = 40, .act = SILU},
+    {{1, 16, 22, 30}, 16, .window = {{17}, {2, 1}, PADS(8, 8, 8, 8)}, .groups = 16},
+    {{1, 8, 30, 28}, 8, .window = {{15}, {1}, {2}, PADS(14, 13, 14, 9)}, .groups = 8},
     {{3, 32, 15, 23}, 32, DILATED(3), .groups = 32, .residual = IN_PLACE},
     {{2, 16, 13, 20}, 16, .window = {{5}, {1}, {2}, PADS(4, 3, 4, 5)}, .groups = 16},
     {{2, 16, 24, 9}, 16, .window = {{21, 1}, PADS(10, 0, 10, 0)}, .groups = 16},

@@ -40,6 +40,10 @@ static const tensor_row elementwise_rows[] = {
     {{2, 21, 33, 35}, .y = FP32(DENSE)},
     {{3, 64, 8, 8}, .a = IN(SLICE), .y = FP32(DENSE)},
     {{3, 1000, 1, 1}, .y = FP32(DENSE)},
+    {{2, 85, 12, 22}, .a = IN(SLICE), .y = FP32(DENSE), .elementwise.activation = {ACT_SIGMOID}, .planted = NAN},
+    {{2, 24, 10, 12}, .y = IN(DENSE)},
+    {{2, 72, 6, 6}, .a = FP32(DENSE), EW_RELU(EW_COPY)},
+    {{3, 16, 4, 6}, .a = IN(DENSE), .y = IN(SLICE)},
     {{2, 3, 19, 23}, .a = {.layout = DENSE, .type = AS_U8}},
     {{2, 3, 16, 16}, .a = {.layout = GAPLESS, .type = AS_U8}},
     {{4099}, .a = {.layout = DENSE, .type = AS_U8}},
@@ -53,6 +57,7 @@ static const tensor_row elementwise_rows[] = {
     {{2, 16, 7, 9}, .a = IN(SLICE_8), .y = IN(SLICE)},
     {{67, 131}, .a = IN(COLUMNS)},
     {{2, 2, 29, 5, 7}, .a = IN(COLUMNS)},
+    {{24, 3, 14, 4}, .a = IN(COLUMNS), .y = IN(DENSE)},
     {{2, 3, 2, 3, 2, 3, 2, 5}, .a = IN(COLUMNS), .y = IN(STEPPED)},
     {{3, 16, 40}, .a = IN(BACKWARDS)},
     {{2, 8, 5, 6}, .a = {.broadcast = C | W}},
@@ -95,7 +100,7 @@ static const tensor_row wide_mean_rows[] = {
     {{2, 24, 9, 7}, .y = FP32(USUAL), .to = {2, 1, 9, 7}, .axes = C},
 };
 
-/* Each runs as a mean, a maximum, a softmax and a layer norm. */
+/* Each runs as a mean, a maximum, a softmax and a layer norm, and along one axis as a soft argmax. */
 static const tensor_row across_rows[] = {
     {{1}, .axes = 1},
     {{2, 2048, 7, 7}, .axes = H | W},
@@ -196,6 +201,19 @@ static void add_elementwise(case_list *list, const tensor_row *row)
     add_row(list, OP_ELEMENTWISE, row, input_count)->p.params.elementwise = row->elementwise;
 }
 
+static void add_soft_argmax(case_list *list, tensor_row row)
+{
+    int64_t table_dims[MAX_RANK] = {0};
+    for (int axis = 0; axis < MAX_RANK && row.dims[axis]; axis++)
+        table_dims[axis] = row.axes >> axis & 1 ? row.dims[axis] : 1;
+    for (int wide = 0; wide < 2; wide++) {
+        if (wide) row.y = (operand)FP32(DENSE);
+        problem *p = &add_row(list, OP_SOFT_ARGMAX, &row, 1)->p;
+        p->inputs[1] = lay_out(ELEM_F32, table_dims, DENSE, 0);
+        p->params.across.axes = row.axes;
+    }
+}
+
 static void add_across(case_list *list, tensor_row row)
 {
     across_params params = {.axes = row.axes, .epsilon = 1e-2f};
@@ -209,6 +227,7 @@ static void add_across(case_list *list, tensor_row row)
 
     for (int axis = 0; axis < MAX_RANK; axis++) row.to[axis] = row.axes >> axis & 1 ? 1 : row.dims[axis];
     add_row(list, OP_REDUCE, &row, 1)->p.params.across = params;
+    if (__builtin_popcount(row.axes) == 1) add_soft_argmax(list, row);
     params.kind = REDUCE_MAX;
     add_row(list, OP_REDUCE, &row, 1)->p.params.across = params;
 }

@@ -125,6 +125,7 @@ reference_value *reference_compute(const problem *p, const void *const *inputs)
         [OP_ELEMENTWISE] = reference_elementwise,
         [OP_REDUCE] = reference_across,
         [OP_SOFTMAX] = reference_across,
+        [OP_SOFT_ARGMAX] = reference_across,
         [OP_LAYER_NORM] = reference_across,
         [OP_LRN] = reference_lrn,
         [OP_MATMUL] = reference_matmul,

@@ -102,7 +102,7 @@ static reference_value normalised(const problem *p, const float *const *in, int6
                                   double length)
 {
     const double x = in[0][i];
-    if (p->op == OP_SOFTMAX) {
+    if (p->op != OP_LAYER_NORM) {
         const double y = exp(x - own->largest) / own->second_sum;
         return (reference_value){y, y > 0 ? y * (2 + own->largest - x) : 0};
     }
@@ -138,10 +138,18 @@ void reference_across(const problem *p, const float *const *in, reference_value 
                 p->params.across.kind == REDUCE_MEAN ? lines[i].mean : (reference_value){lines[i].largest, 0};
     } else {
         for (int64_t i = 0; i < count; i++, reference_next(&lines_of, index, &own))
-            lines[own].second_sum += p->op == OP_SOFTMAX ? exp(in[0][i] - lines[own].largest)
-                                                         : pow(in[0][i] - lines[own].mean.value, 2);
-        for (int64_t i = 0; i < count; i++, reference_next(&lines_of, index, &own))
-            out[i] = normalised(p, in, i, &lines[own], length);
+            lines[own].second_sum += p->op != OP_LAYER_NORM ? exp(in[0][i] - lines[own].largest)
+                                                            : pow(in[0][i] - lines[own].mean.value, 2);
+        for (int64_t i = 0; i < count; i++, reference_next(&lines_of, index, &own)) {
+            const reference_value y = normalised(p, in, i, &lines[own], length);
+            if (p->op == OP_SOFT_ARGMAX) {
+                const double entry = in[1][index[__builtin_ctz(p->params.across.axes)]];
+                out[own].value += y.value * entry;
+                out[own].magnitude += y.magnitude * fabs(entry);
+            } else {
+                out[i] = y;
+            }
+        }
     }
     free(lines);
 }

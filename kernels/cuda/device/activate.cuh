@@ -2,10 +2,7 @@
  *
  * The kind is tested once for all of a thread's values. Those that whole networks are made of are unrolled,
  * in forms that spare the special function unit, which has an eighth of the ordinary cores' rate. The rest
- * are calls, because a copy of each for every value would dwarf the kernel.
- *
- * Rejected  tanh.approx makes SiLU one special instruction, but its error of 2^-11 is relative to the input,
- *           and so is far more than fp16's rounding of a small result. */
+ * are calls, because a copy of each for every value would dwarf the kernel. */
 #ifndef CNNRT_KERNELS_CUDA_DEVICE_ACTIVATE_CUH
 #define CNNRT_KERNELS_CUDA_DEVICE_ACTIVATE_CUH
 
@@ -41,17 +38,15 @@ __device__ inline float fast_sigmoid(float x)
     return fast_reciprocal(1 + fast_exp2(-LOG2_E * x));
 }
 
-/* One reciprocal serves four values. So that their product stays finite a sigmoid stops at 2^-30, which no
- * 16-bit result can show. fminf also keeps one value's NaN from the others. */
-__device__ inline void silu_of_four(float *x)
+/* One special instruction and two others, for results of 16 bits. PTX promises only 11 bits of this tanh. On
+ * an H100, over every float within 64 of 0, the result is off by at most 1.1e-5, and by at most 4.1e-6 |x|.
+ */
+__device__ inline float silu_by_tanh(float x)
 {
-    float d[4];
-#pragma unroll
-    for (int i = 0; i < 4; i++) d[i] = 1 + fast_exp2(fminf(-LOG2_E * x[i], 30));
-    const float first_two = d[0] * d[1], last_two = d[2] * d[3], all = fast_reciprocal(first_two * last_two);
-    const float inverses[2] = {all * last_two, all * first_two};
-#pragma unroll
-    for (int i = 0; i < 4; i++) x[i] *= inverses[i / 2] * d[i ^ 1];
+    const float half_x = 0.5f * x;
+    float tanh;
+    asm("tanh.approx.f32 %0, %1;" : "=f"(tanh) : "f"(half_x));
+    return fmaf(half_x, tanh, half_x);
 }
 
 /* max(x, 0) - |x| Q(|x|), where the normal distribution's tail Q is 2 to a minimax polynomial. On [0, 5.8]
@@ -96,35 +91,31 @@ __device__ inline float apply_ramp(const channel_ramp &ramp, float x)
     return activate(act, x);
 }
 
-/* T is the type that the results will be rounded to. Give it up to 16 values at a time: with more, the
- * assembler keeps them apart from those of the other branches, and spills. */
+/* T is the type that the results will be rounded to. Codes get the exact SiLU, so that their ties stay. Give
+ * it up to 16 values at a time: with more, the assembler keeps them apart from those of the other branches,
+ * and spills. */
 template <class T = float, int COUNT>
 __device__ inline void activate_all(const gpu_activation &act, float (&values)[COUNT])
 {
     const auto each = [&](auto function) {
 #pragma unroll
-        for (int i = 0; i < COUNT; i++) function(values[i], i);
+        for (int i = 0; i < COUNT; i++) function(values[i]);
     };
     if (act.kind == ACT_NONE) return;
-    if (act.kind == ACT_CLIP) return each([&](float &x, int) { x = clip(x, act.alpha, act.beta); });
-    if (act.kind == ACT_SILU) {
-        constexpr int SHARED = sizeof(T) == 2 ? COUNT / 4 * 4 : 0;
-        return each([&](float &x, int i) {
-            if (i >= SHARED) x *= fast_sigmoid(x);
-            if (i < SHARED && i % 4 == 0) silu_of_four(&x);
-        });
-    }
+    if (act.kind == ACT_CLIP) return each([&](float &x) { x = clip(x, act.alpha, act.beta); });
+    if (act.kind == ACT_SILU)
+        return each([&](float &x) { x = sizeof(T) == 2 ? silu_by_tanh(x) : x * fast_sigmoid(x); });
     if (act.kind == ACT_HARD_SWISH)
-        return each([&](float &x, int) { x *= __saturatef(fmaf(act.alpha, x, act.beta)); });
-    if (act.kind == ACT_LEAKY_RELU) return each([&](float &x, int) { x = x < 0 ? act.alpha * x : x; });
-    if (act.kind == ACT_GELU) return each([&](float &x, int) { x = fast_gelu<sizeof(T) != 2>(x); });
-    if (act.kind == ACT_MISH) return each([&](float &x, int) { x = fast_mish(x); });
-    if (act.spoils_infinities) each([&](float &x, int) { x = fmaf(x, 0, x); });
-    if (act.kind == ACT_SIGMOID) return each([&](float &x, int) { x = fast_sigmoid(x); });
+        return each([&](float &x) { x *= __saturatef(fmaf(act.alpha, x, act.beta)); });
+    if (act.kind == ACT_LEAKY_RELU) return each([&](float &x) { x = x < 0 ? act.alpha * x : x; });
+    if (act.kind == ACT_GELU) return each([&](float &x) { x = fast_gelu<sizeof(T) == 4>(x); });
+    if (act.kind == ACT_MISH) return each([&](float &x) { x = fast_mish(x); });
+    if (act.spoils_infinities) each([&](float &x) { x = fmaf(x, 0, x); });
+    if (act.kind == ACT_SIGMOID) return each([&](float &x) { x = fast_sigmoid(x); });
     if (act.kind == ACT_HARD_SIGMOID)
-        return each([&](float &x, int) { x = clip(fmaf(act.alpha, x, act.beta), 0, 1); });
+        return each([&](float &x) { x = clip(fmaf(act.alpha, x, act.beta), 0, 1); });
 
-    each([&](float &x, int) { x = activate_one(act, x); });
+    each([&](float &x) { x = activate_one(act, x); });
 }
 
 /* The same for a large tile, in batches. */

@@ -44,9 +44,10 @@ static const char *encode(mapped_tensor of, const cuuint64_t sizes[4], int colum
         strides[i] = sizes[i + 1] > 1 || i == 0
                          ? (cuuint64_t)(of.tensor->strides[(int[]){AXIS_W, AXIS_H, AXIS_N}[i]] * bytes)
                          : strides[i - 1] * sizes[i];
-    const cuuint32_t box[] = {(of.has_half_rows ? 64 : 128) / bytes, columns, rows, 1};
-    const CUtensorMapSwizzle swizzle =
-        of.has_half_rows ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B;
+    const cuuint32_t box[] = {(of.row_bytes ? of.row_bytes : 128) / bytes, columns, rows, 1};
+    const CUtensorMapSwizzle swizzle = of.row_bytes == 32   ? CU_TENSOR_MAP_SWIZZLE_32B
+                                       : of.row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                            : CU_TENSOR_MAP_SWIZZLE_128B;
     const cuuint32_t steps[] = {1, w ? w->stride[1] : 1, w ? w->stride[0] : 1, 1};
     CUresult result;
     if (w) {

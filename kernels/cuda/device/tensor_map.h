@@ -15,7 +15,7 @@ typedef struct mapped_tensor {
     const tensor *tensor; /* Aligned pixels. For rectangles, its rows may lie apart. */
     const void *address;
     bool round_to_tf32; /* As it is loaded. */
-    bool has_half_rows; /* Of 64 bytes, under the 64-byte swizzle. */
+    int row_bytes;      /* 32 or 64 for shorter rows, under the swizzle of that width. Otherwise 0 or 128. */
 } mapped_tensor;
 
 /* Each returns NULL, or what failed. Coordinates are channel, column, row and image. */

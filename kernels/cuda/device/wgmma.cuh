@@ -31,10 +31,31 @@ struct plain_operand {
     }
 };
 
+/* Either kind, with a layout that is known only at the launch. Addresses and strides are given in bytes. */
+struct any_operand {
+    uint32_t low, high;
+
+    /* Rows of 32, 64 or 128 bytes, under the swizzle of that width. */
+    __device__ static any_operand swizzled(uint32_t start, int row_bytes, uint32_t group_stride)
+    {
+        const uint32_t mode = row_bytes == 128 ? 1 : row_bytes == 64 ? 2 : 3;
+        return {start % OPERAND_ADDRESSES / 16, group_stride / 16 | mode << 30};
+    }
+    __device__ static any_operand plain(uint32_t start, uint32_t half_stride, uint32_t group_stride)
+    {
+        return {start % OPERAND_ADDRESSES / 16 | half_stride / 16 << 16, group_stride / 16};
+    }
+    __device__ uint64_t description() const { return low | uint64_t(high) << 32; }
+    __device__ any_operand moved(uint32_t units) const { return {low + units, high}; } /* Of 16 bytes. */
+};
+
 /* clang-format off */
-#define REGISTERS_32 "%3,%4,%5,%6,%7,%8,%9,%10" ",%11,%12,%13,%14,%15,%16,%17,%18"
-#define REGISTERS_64 REGISTERS_32 ",%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34"
-#define REGISTERS_96 REGISTERS_64 ",%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50"
+#define REGISTERS_16 "%3,%4,%5,%6,%7,%8,%9,%10"
+#define REGISTERS_32 REGISTERS_16 ",%11,%12,%13,%14,%15,%16,%17,%18"
+#define REGISTERS_48 REGISTERS_32 ",%19,%20,%21,%22,%23,%24,%25,%26"
+#define REGISTERS_64 REGISTERS_48 ",%27,%28,%29,%30,%31,%32,%33,%34"
+#define REGISTERS_80 REGISTERS_64 ",%35,%36,%37,%38,%39,%40,%41,%42"
+#define REGISTERS_96 REGISTERS_80 ",%43,%44,%45,%46,%47,%48,%49,%50"
 #define REGISTERS_128 REGISTERS_96 ",%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65,%66"
 #define REGISTERS_192 REGISTERS_128 ",%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81,%82" \
     ",%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97,%98"
@@ -42,9 +63,12 @@ struct plain_operand {
 #define REGISTERS_256 REGISTERS_224 ",%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129,%130"
 #define ACCS_8(c, i) c(d[i]), c(d[(i) + 1]), c(d[(i) + 2]), c(d[(i) + 3]), \
     c(d[(i) + 4]), c(d[(i) + 5]), c(d[(i) + 6]), c(d[(i) + 7])
-#define ACCS_32_WIDE(c) ACCS_8(c, 0), ACCS_8(c, 8)
-#define ACCS_64_WIDE(c) ACCS_32_WIDE(c), ACCS_8(c, 16), ACCS_8(c, 24)
-#define ACCS_96_WIDE(c) ACCS_64_WIDE(c), ACCS_8(c, 32), ACCS_8(c, 40)
+#define ACCS_16_WIDE(c) ACCS_8(c, 0)
+#define ACCS_32_WIDE(c) ACCS_16_WIDE(c), ACCS_8(c, 8)
+#define ACCS_48_WIDE(c) ACCS_32_WIDE(c), ACCS_8(c, 16)
+#define ACCS_64_WIDE(c) ACCS_48_WIDE(c), ACCS_8(c, 24)
+#define ACCS_80_WIDE(c) ACCS_64_WIDE(c), ACCS_8(c, 32)
+#define ACCS_96_WIDE(c) ACCS_80_WIDE(c), ACCS_8(c, 40)
 #define ACCS_128_WIDE(c) ACCS_96_WIDE(c), ACCS_8(c, 48), ACCS_8(c, 56)
 #define ACCS_192_WIDE(c) ACCS_128_WIDE(c), ACCS_8(c, 64), ACCS_8(c, 72), ACCS_8(c, 80), ACCS_8(c, 88)
 #define ACCS_224_WIDE(c) ACCS_192_WIDE(c), ACCS_8(c, 96), ACCS_8(c, 104)
@@ -70,8 +94,11 @@ __device__ inline void wgmma_async(accumulator_of<T> (&d)[N / 2], Operand rows, 
 {
     uint64_t a = rows.description(), b = columns.description();
 
+    WGMMA_OF_WIDTH(16);
     WGMMA_OF_WIDTH(32);
+    WGMMA_OF_WIDTH(48);
     WGMMA_OF_WIDTH(64);
+    WGMMA_OF_WIDTH(80);
     WGMMA_OF_WIDTH(96);
     WGMMA_OF_WIDTH(128);
     WGMMA_OF_WIDTH(192);

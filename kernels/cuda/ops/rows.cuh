@@ -1,4 +1,4 @@
-/* What softmax and layer normalisation share: a team goes over a row several times, and then rewrites it.
+/* What softmax, soft argmax and layer normalisation share: a team goes over a row several times.
  *
  * A row is all the elements that differ only on the operation's axes. Each member holds its first packets in
  * registers, which for the usual sizes is all of them, and reads any others again on every pass. */
@@ -27,6 +27,7 @@ template <int TENSORS> struct row_job {
                                          (takes_short_packets && rows > 1 && input.type == output.type));
         for (int i = 0; i < TENSORS; i++) {
             const tensor *t = tensors[i];
+            if (i == 1 && across.strides[0][i] == 0) continue; /* An output with one number for each row. */
             vectors =
                 vectors && across.has_aligned_runs(i, t) && (t->type == input.type || t->type == ELEM_F32);
             for (int level = 0; level < kept.levels; level++)

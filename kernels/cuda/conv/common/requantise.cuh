@@ -84,7 +84,7 @@ struct requantisation {
         }
         if (has_residual && (PLAIN || !late_residual)) add_residual();
         if constexpr (!PLAIN) {
-            activate_all<half>(act, values);
+            activate_all<uint8_t>(act, values);
             if (late_residual) add_residual();
 #pragma unroll
             for (float &value : values) value *= output.inverse;

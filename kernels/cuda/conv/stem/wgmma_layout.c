@@ -107,9 +107,8 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
     const int cells = l->patch_cells[0] * l->patch_cells[1];
     const double output_bytes = (double)l->tile[0] * l->tile[1] * STEM_CHANNELS * elem_bytes(p->output.type);
     const double row_values = STEM_CHANNELS * STEM_COLUMNS / 32.0 / (l->pool.stride[0] * l->pool.stride[1]);
-    const double value_instructions =
-        fit->activation_factor * activation_instructions(device, p->params.conv.activation) +
-        (conv_is_quantised(p) ? fit->requantise : 0);
+    const double value_instructions = fit->activation_factor * conv_activation_instructions(device, p) +
+                                      (conv_is_quantised(p) ? fit->requantise : 0);
     const kernel_demand demand = {
         .blocks = p->output.dims[AXIS_N] * l->tiles[0] * l->tiles[1] * channel_tiles(p),
         .threads = STEM_THREADS,

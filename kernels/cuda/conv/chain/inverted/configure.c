@@ -85,7 +85,7 @@ static double strip_epilogue(const device_desc *device, const problem *link)
 {
     const inverted_constants *fit = &device->calibration->inverted;
     return STRIP_PIXELS * SLAB_CHANNELS / 32.0 *
-           (fit->activation_factor * activation_instructions(device, link->params.conv.activation) +
+           (fit->activation_factor * conv_activation_instructions(device, link) +
             (conv_is_quantised(link) ? fit->requantise : 0));
 }
 

@@ -76,7 +76,7 @@ conv_args make_args(const problem *p, const kernel_config *config, const launch_
 const char *map_result(const conv_args &a, mapped_tensor of, CUtensorMap *out)
 {
     const int columns = PATCH_COLUMNS >> a.pooled, rows = a.layout.output_rows;
-    of.has_half_rows = of.tensor->type == ELEM_Q8;
+    of.row_bytes = of.tensor->type == ELEM_Q8 ? CODE_ROW_BYTES : ROW_BYTES;
     return a.tiling.patch ? map_rectangles(of, columns, rows / columns, out) : map_runs(of, rows, out);
 }
 
