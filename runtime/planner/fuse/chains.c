@@ -6,7 +6,8 @@
 #include <string.h>
 
 static const int MAPS[] = {CONV_INPUT, CONV_RESIDUAL};
-/* Near a tie, separate steps win: their smaller blocks leave room for the next kernel to start early. */
+/* Near a tie with a kernel made for chains, separate steps win: their smaller blocks leave room for the next
+ * kernel to start early. */
 static const double LEAST_GAIN = 1.08;
 
 typedef struct chain {
@@ -73,7 +74,9 @@ static cnnrt_status note_if_it_pays(builder *b, chain c, chain_list *found)
         c.saved_us += choice_score(&copies[i].choice);
     }
     if (!tie_links(b, &c, links)) return CNNRT_OK;
-    c.saved_us -= LEAST_GAIN * pending_choose(b, links[0]);
+    const double chained_us = pending_choose(b, links[0]);
+    const kernel_def *kernel = links[0]->choice.kernel;
+    c.saved_us -= chained_us * (kernel && strcmp(kernel->family, "chain") == 0 ? LEAST_GAIN : 1);
     if (!(c.saved_us > 0)) return CNNRT_OK;
     chain *all = region_grow(&b->scratch, found->chains, found->count, &found->capacity, sizeof *all);
     if (!all) return out_of_memory();
