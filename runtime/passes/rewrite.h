@@ -9,15 +9,20 @@
 cnnrt_status pass_recognise_activations(graph *g, const value_use *uses);
 cnnrt_status pass_recognise_layer_norms(graph *g, const value_use *uses);
 cnnrt_status pass_recognise_shuffles(graph *g, const value_use *uses);
+cnnrt_status pass_recognise_soft_argmax(graph *g, const value_use *uses);
 cnnrt_status pass_rejoin_splits(graph *g, const value_use *uses);
+cnnrt_status pass_cancel_splits(graph *g, const value_use *uses);
 cnnrt_status pass_sink_transposes(graph *g, const value_use *uses);
 cnnrt_status pass_repeat_channels(graph *g, const value_use *uses);
 cnnrt_status pass_fold_pads(graph *g, const value_use *uses);
 cnnrt_status pass_fold_affine(graph *g, const value_use *uses);
+cnnrt_status pass_merge_branches(graph *g, const value_use *uses);
 cnnrt_status pass_fuse_epilogues(graph *g, const value_use *uses);
 cnnrt_status pass_read_codes(graph *g, const value_use *uses);
 cnnrt_status pass_write_codes(graph *g, const value_use *uses);
 cnnrt_status pass_unflatten_linear(graph *g, const value_use *uses);
+cnnrt_status pass_flatten_patches(graph *g, const value_use *uses);
+cnnrt_status pass_align_channels(graph *g, const value_use *uses);
 cnnrt_status pass_merge_siblings(graph *g, const value_use *uses);
 cnnrt_status pass_nest_concats(graph *g, const value_use *uses);
 
@@ -29,6 +34,17 @@ static inline cnnrt_status take_nodes(graph *g, node **first, node **end)
     g->node_count = g->node_capacity = 0;
     g->nodes = region_alloc(&g->memory, 0, sizeof(node));
     return g->nodes ? CNNRT_OK : out_of_memory();
+}
+
+/* Appends a Reshape or a Transpose of *v, and makes *v its result. */
+static inline cnnrt_status add_view(graph *g, node view, shape result, int *v)
+{
+    int input = *v;
+    view.inputs = &input;
+    view.input_count = 1;
+    TRY(add_value_like(g, input, result, &view.output));
+    *v = view.output;
+    return graph_add_node(g, &view);
 }
 
 /* A constant of indices, which the graph's memory already holds. */

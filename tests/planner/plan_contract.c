@@ -104,11 +104,12 @@ static const char *audit_types(const plan *p, const step *s)
         if (is_constant(p, s, i))
             REQUIRE(type == ((q->op == OP_GATHER || q->op == OP_SHUFFLE) && i == 1 ? ELEM_I32 : ELEM_F32));
         else
-            REQUIRE(type == storage || q->op == OP_ELEMENTWISE || (may_be_wide && type == ELEM_F32) ||
+            REQUIRE(type == storage || q->op == OP_ELEMENTWISE ||
+                    ((may_be_wide || q->op == OP_SOFT_ARGMAX) && type == ELEM_F32) ||
                     (i == CONV_INPUT && fusions & FUSE_RAW_INPUT && type == ELEM_F32));
     }
     REQUIRE(q->output.type == (fusions & FUSE_FP32_OUTPUT ? ELEM_F32 : storage) || q->op == OP_ELEMENTWISE ||
-            ((q->op == OP_SOFTMAX || may_be_wide) && q->output.type == ELEM_F32));
+            ((q->op == OP_SOFTMAX || q->op == OP_SOFT_ARGMAX || may_be_wide) && q->output.type == ELEM_F32));
     REQUIRE((q->op != OP_POOL && q->op != OP_SHUFFLE) || q->inputs[0].type == q->output.type);
     REQUIRE(q->op != OP_SHUFFLE || !problem_has(q, SHUFFLE_SECOND) ||
             q->inputs[SHUFFLE_SECOND].type == q->output.type);

@@ -292,9 +292,94 @@ static int depthwise_and_excite(sketch *s, int x)
     return squeeze_and_excite(s, maybe_activated(s, x));
 }
 
+static int soft_argmax(sketch *s, int x)
+{
+    const int axis = one_in(s, 2) ? AXIS_C : roll(s, 0, 3);
+    x = add_unary(s, OP_SOFTMAX, (op_params){.across = {.axes = 1u << axis}}, x, shape_of(s, x));
+    const bool is_turned = one_in(s, 2);
+    if (is_turned) x = transposed(s, x, (int[]){0, 3, 2, 1});
+    const int summed = one_in(s, 6) ? roll(s, 0, 3) : is_turned && axis % 2 ? 4 - axis : axis;
+    if (summed == AXIS_C && one_in(s, 2))
+        return add_conv(s, x, one_in(s, 6) ? 2 : 1, 1, one_in(s, 6) ? 2 : 1);
+    if (summed == AXIS_W && one_in(s, 2)) return add_linear(s, x, 1, one_in(s, 2));
+    const shape table = {4 - summed, {shape_of(s, x).dims[summed], 1, 1, 1}};
+    x = either_order(s, EW_MUL, x, add_constant(s, one_in(s, 6) ? shape_of(s, x) : table, -2, 2));
+    x = add_reduce(s, x, REDUCE_MEAN, 1u << summed);
+    return one_in(s, 2) ? either_order(s, EW_MUL, x, add_scalar(s, 3)) : x;
+}
+
+static int branches(sketch *s, int x)
+{
+    const int64_t channels = shape_of(s, x).dims[AXIS_C];
+    const int groups = channels > 32 || one_in(s, 2) ? (int)channels : 1, stride = one_in(s, 3) ? 2 : 1;
+    int sum = stride == 1 && one_in(s, 2) ? (one_in(s, 3) ? x : add_batch_norm(s, x)) : NO_VALUE;
+    for (int i = roll(s, 1, 3); i > 0; i--) {
+        window w = square_window(2 * roll(s, 0, 2) + 1, stride);
+        if (one_in(s, 4)) w.dilation[0] = 2, w.pad_begin[0] *= 2, w.pad_end[0] *= 2;
+        if (w.pad_begin[1] && one_in(s, 6)) w.pad_begin[1]--, w.pad_end[1]++;
+        int branch = add_general_conv(s, x, channels, w, channels <= 32 && one_in(s, 8) ? 1 : groups);
+        if (one_in(s, 2)) branch = add_batch_norm(s, branch);
+        sum = sum == NO_VALUE ? branch : either_order(s, EW_ADD, sum, branch);
+    }
+    return maybe_activated(s, sum);
+}
+
+static int patches(sketch *s, int x)
+{
+    const int width = one_in(s, 2) ? 8 : 12;
+    const window w = {.size = {8, width}, .stride = {8, width - one_in(s, 6)}, .dilation = {1, 1}};
+    x = random_partner(s, SHAPE(shape_of(s, x).dims[AXIS_N], 3, 16 + one_in(s, 6), 24));
+    return add_general_conv(s, x, 8, w, 1);
+}
+
+/* Parts of odd sizes between two convolutions, as in Res2Net. */
+static int odd_parts(sketch *s, int x)
+{
+    const int64_t width = roll(s, 5, 14);
+    const int whole = maybe_activated(s, add_conv(s, x, 3 * width, 1, 1));
+    int parts[3];
+    for (int i = 0; i < 3; i++) {
+        parts[i] = channel_range(s, whole, i * width, width);
+        if (i && one_in(s, 2)) parts[i] = either_order(s, EW_ADD, parts[i], parts[i - 1]);
+        if (one_in(s, 2))
+            parts[i] =
+                add_general_conv(s, parts[i], width, square_window(3, 1), one_in(s, 2) ? (int)width : 1);
+        if (one_in(s, 4)) parts[i] = add_pool(s, parts[i], POOL_AVERAGE, square_window(3, 1));
+    }
+    x = add_concat(s, AXIS_C, 3, parts);
+    if (one_in(s, 2)) x = maybe_activated(s, add_batch_norm(s, x));
+    if (one_in(s, 3)) x = either_order(s, EW_MUL, x, add_global_average(s, x));
+    if (one_in(s, 3)) x = channel_range(s, x, roll(s, 0, width), 2 * width);
+    return add_conv(s, x, 8, 1, 1);
+}
+
+/* A detector's head, which parts what each scale has joined. */
+static int joined_scales(sketch *s, int x)
+{
+    const int64_t boxes = one_in(s, 2) ? 8 : 5, classes = roll(s, 2, 8);
+    int scales[2];
+    for (int i = 0; i < 2; i++) {
+        const int parts[] = {add_conv(s, x, boxes, 1, i + 1), add_conv(s, x, classes, 1, i + 1)};
+        const shape map = shape_of(s, parts[0]);
+        scales[i] =
+            add_reshape(s, add_concat(s, AXIS_C, 2, parts),
+                        SHAPE(map.dims[AXIS_N], boxes + classes, map.dims[AXIS_H] * map.dims[AXIS_W], 1));
+    }
+    x = add_concat(s, AXIS_H, 2, scales);
+    const int64_t cut = boxes - one_in(s, 5);
+    const int parts[] = {add_activation(s, channel_range(s, x, cut, boxes + classes - cut), RELU),
+                         channel_range(s, x, 0, cut)};
+    return add_concat(s, AXIS_C, 2, parts);
+}
+
 int random_pattern(sketch *s, int x)
 {
     static graph_move *const patterns[] = {gate,
+                                           soft_argmax,
+                                           branches,
+                                           patches,
+                                           odd_parts,
+                                           joined_scales,
                                            channel_shuffle,
                                            split_and_rejoin,
                                            layer_scale,

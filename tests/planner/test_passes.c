@@ -112,6 +112,28 @@ static void test_a_layer_norm_in_parts_is_one_node(void **state)
     assert_true(node_computes(n, OP_LAYER_NORM) && n->params.across.epsilon == 0.25f);
 }
 
+static int add_softmax(sketch *s, int x, int axis)
+{
+    return add_unary(s, OP_SOFTMAX, (op_params){.across = {.axes = 1u << axis}}, x, shape_of(s, x));
+}
+
+static void test_weighted_sums_of_a_softmax_are_one_node(void **state)
+{
+    sketch *s = *state;
+    int x = add_conv(s, add_softmax(s, MAP, AXIS_C), 1, 1, 1);
+    x = add_linear(s, add_softmax(s, x, AXIS_W), 1, true);
+    x = add_binary(s, EW_MUL, add_softmax(s, x, AXIS_H), add_constant(s, SHAPE(6, 1), 0, 1));
+    x = add_binary(s, EW_MUL, add_scalar(s, 6), add_reduce(s, x, REDUCE_MEAN, 1u << AXIS_H));
+    const node *n = rewritten(s, x, 3);
+    for (int i = 0; i < 3; i++) assert_true(node_computes(&n[i], OP_SOFT_ARGMAX));
+}
+
+static void test_a_sum_along_another_axis_is_no_soft_argmax(void **state)
+{
+    sketch *s = *state;
+    rewritten(s, add_conv(s, add_softmax(s, MAP, AXIS_W), 1, 1, 1), 2);
+}
+
 static void test_only_pads_of_zeros_fold(void **state)
 {
     sketch *s = *state;
@@ -183,6 +205,71 @@ static void test_a_dense_blocks_concats_nest(void **state)
         assert_true(n[i].kind == NODE_CONCAT && n[i].input_count == 2 && n[i].inputs[0] == n[i - 3].output);
 }
 
+static void test_a_blocks_branches_are_one_convolution(void **state)
+{
+    sketch *s = *state;
+    const int sum =
+        add_binary(s, EW_ADD, add_batch_norm(s, MAP), add_batch_norm(s, add_conv(s, MAP, 16, 1, 1)));
+    const node *n =
+        rewritten(s, add_activation(s, add_binary(s, EW_ADD, sum, add_conv(s, MAP, 16, 3, 1)), RELU), 1);
+    assert_true(n->params.conv.window.size[0] == 3 && node_input(n, CONV_RESIDUAL) == NO_VALUE);
+}
+
+static void test_a_plain_residual_stays_one(void **state)
+{
+    sketch *s = *state;
+    const node *n = rewritten(s, add_binary(s, EW_ADD, MAP, add_conv(s, MAP, 16, 3, 1)), 1);
+    assert_int_equal(node_input(n, CONV_RESIDUAL), MAP);
+}
+
+static void test_a_pictures_patches_become_pixels(void **state)
+{
+    sketch *s = *state;
+    const window w = {.size = {16, 16}, .stride = {16, 16}, .dilation = {1, 1}};
+    const node *n =
+        rewritten(s, add_general_conv(s, add_input(s, ELEM_F32, SHAPE(2, 3, 32, 48)), 8, w, 1), 4);
+    assert_true(conv_is_pointwise(&n[3].params.conv));
+    assert_int_equal(shape_of(s, n[3].inputs[CONV_INPUT]).dims[AXIS_C], 3 * 16 * 16);
+}
+
+/* GhostNet's module. */
+static int add_ghosts(sketch *s)
+{
+    const int first = add_conv(s, MAP, 12, 1, 1);
+    return add_concat(s, AXIS_C, 2, (int[]){first, add_general_conv(s, first, 12, square_window(3, 1), 12)});
+}
+
+static void test_odd_parts_get_spare_channels(void **state)
+{
+    sketch *s = *state;
+    const node *n = rewritten(s, add_conv(s, add_ghosts(s), 10, 1, 1), 4);
+    assert_int_equal(n[1].params.conv.groups, 16);
+    assert_int_equal(shape_of(s, n[2].output).dims[AXIS_C], 32);
+    assert_int_equal(shape_of(s, n[3].output).dims[AXIS_C], 10);
+}
+
+static void test_an_output_gets_no_spare_channels(void **state)
+{
+    sketch *s = *state;
+    const node *n = rewritten(s, add_ghosts(s), 3);
+    assert_int_equal(shape_of(s, n[2].output).dims[AXIS_C], 24);
+}
+
+static void test_a_head_that_parts_what_it_joined_does_neither(void **state)
+{
+    sketch *s = *state;
+    int scales[2];
+    for (int i = 0; i < 2; i++) {
+        const int parts[] = {add_conv(s, MAP, 8, 3, i + 1), add_conv(s, MAP, 5, 3, i + 1)};
+        scales[i] = add_reshape(s, add_concat(s, AXIS_C, 2, parts), SHAPE(2, 13, i ? 9 : 36));
+    }
+    int all = add_concat(s, 2, 2, scales);
+    const node classes = {
+        .kind = NODE_SLICE, .inputs = &all, .input_count = 1, .start = {0, 8}, .step = {1, 1, 1}};
+    /* Two convolutions, a Reshape of each, and one Concat. */
+    assert_int_equal(rewritten(s, add_node(s, classes, SHAPE(2, 5, 45)), 5)[4].axis, 2);
+}
+
 static void test_dead_nodes_go(void **state)
 {
     sketch *s = *state;
@@ -202,6 +289,8 @@ int main(void)
         graph_test(test_another_constant_is_no_gelu),
         graph_test(test_gelu_of_an_fp16_export_is_one_node),
         graph_test(test_a_layer_norm_in_parts_is_one_node),
+        graph_test(test_weighted_sums_of_a_softmax_are_one_node),
+        graph_test(test_a_sum_along_another_axis_is_no_soft_argmax),
         graph_test(test_only_pads_of_zeros_fold),
         graph_test(test_affine_chains_fold),
         graph_test(test_a_value_that_is_also_an_output_stays),
@@ -210,6 +299,12 @@ int main(void)
         graph_test(test_flatten_and_linear_become_a_convolution),
         graph_test(test_an_inception_modules_1x1s_merge),
         graph_test(test_a_dense_blocks_concats_nest),
+        graph_test(test_a_blocks_branches_are_one_convolution),
+        graph_test(test_a_plain_residual_stays_one),
+        graph_test(test_a_pictures_patches_become_pixels),
+        graph_test(test_odd_parts_get_spare_channels),
+        graph_test(test_an_output_gets_no_spare_channels),
+        graph_test(test_a_head_that_parts_what_it_joined_does_neither),
         graph_test(test_dead_nodes_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

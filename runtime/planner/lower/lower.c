@@ -114,7 +114,7 @@ static cnnrt_status lower_linear(builder *b, const node *n)
     const tensor dims = dims_of_value(b, n->output),
                  layout = layout_for_value(b, n->output, layout_rows(dims.type, dims.rank, dims.dims));
     pending_step d = {.name = n->name, .float_reason = n->float_reason, .op = OP_CONV};
-    d.params.conv.window = (window){.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
+    d.params.conv.window = ONE_TAP;
     d.params.conv.groups = 1;
     d.params.conv.activation = n->params.conv.activation;
     TRY(row_operand(b, n, CONV_INPUT, &d.inputs[CONV_INPUT]));
@@ -162,6 +162,7 @@ static cnnrt_status strided_operands(builder *b, const node *n, const tensor *re
 /* The result follows the first operand that is not broadcast, so that reads and writes run the same way. */
 static tensor strided_layout(const builder *b, const pending_step *d, const tensor *result)
 {
+    if (d->op == OP_SOFT_ARGMAX) return *result; /* It stores single numbers, so any order suits it. */
     for (int i = 0; operations[d->op].layout != LAYOUT_MATRICES && i < MAX_OPERANDS; i++) {
         const tensor *t = &d->inputs[i].tensor;
         bool whole = t->rank == result->rank && !view_is_constant(b, &d->inputs[i]);

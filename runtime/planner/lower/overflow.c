@@ -83,6 +83,7 @@ static double bound_before_activation(const survey *s, const node *n)
     case OP_TAKE: return a;
     case OP_PAD: return fmax(a, fabsf(n->params.pad.value));
     case OP_SOFTMAX: return 1;
+    case OP_SOFT_ARGMAX: return risk_of(s, n, 1).bound;
     case OP_EXACT: return n->params.exact.kind == EXACT_CAST ? a : INFINITY;
     case OP_ELEMENTWISE: break;
     default: return INFINITY;
@@ -188,7 +189,7 @@ static void set_watch(const survey *s, node *n)
 {
     if (n->kind != NODE_COMPUTE) return;
     const bool makes_integers = s->g->values[n->output].type != ELEM_F32;
-    if (n->op == OP_SOFTMAX) n->params.across.watch = watch_for(s, n);
+    if (n->op == OP_SOFTMAX || n->op == OP_SOFT_ARGMAX) n->params.across.watch = watch_for(s, n);
     if (n->op == OP_NMS) n->params.nms.watch = watch_for(s, n);
     if (n->op == OP_EXACT && (makes_integers || n->params.exact.kind == EXACT_MIN ||
                               n->params.exact.kind == EXACT_MOD || n->params.exact.kind == EXACT_FMOD))

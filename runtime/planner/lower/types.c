@@ -88,7 +88,7 @@ static bool outgrows_fp16(const graph *g, const value_use *uses, const node *n)
 {
     if (n->kind != NODE_COMPUTE) return false;
     if (n->op == OP_REDUCE) return n->params.across.kind == REDUCE_MEAN;
-    if (n->op == OP_FOLD || n->op == OP_CUMSUM) return true;
+    if (n->op == OP_FOLD || n->op == OP_CUMSUM || n->op == OP_SOFT_ARGMAX) return true;
     if (n->op != OP_ELEMENTWISE && n->op != OP_EXACT) return false;
     for (int i = 0; i < n->input_count; i++)
         if (is_real(g, n->inputs[i]) && g->values[n->inputs[i]].constant &&
