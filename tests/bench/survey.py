@@ -5,14 +5,17 @@
     survey.py build/infer --only layers --models yolo11n.onnx
 
 The networks are timm's and torchvision's, with random weights. The layers sweep activations, channel counts and filter
-sizes. A depthwise step's roofline counts its arithmetic at the rate of the ordinary cores. The exit status is 1 if a
-network fails, or has a cliff: a step that is both longer and further from its roofline than the limits.
+sizes. A depthwise step's roofline counts its arithmetic at the rate of the ordinary cores. A chain's own roofline
+leaves out the maps between its layers, so joining layers well would look like a cliff: here it is charged for moving
+each of those once. The exit status is 1 if a network fails, or has a cliff: a step that is both longer and further
+from its roofline than the limits.
 Needs numpy, onnx, timm, torch and torchvision.
 """
 
 import argparse
 import itertools
 import json
+import math
 import re
 import subprocess
 import sys
@@ -85,17 +88,24 @@ def export(subject: Subject, path: Path) -> None:
                           input_names=["input"], dynamic_axes={"input": {0: "batch"}})
 
 
-def profile(command: list[str], model: Path, fp32_tflops: float) -> list[dict]:
+def fair_roofline_us(step: dict, args: argparse.Namespace) -> float:
+    inner_maps = re.findall(r"-> ([\dx]+)", step["work"])[:-1]
+    inner_elems = sum(math.prod(map(int, dims.split("x"))) for dims in inner_maps)
+    inner_us = inner_elems * (2 if "16" in args.precision else 4) / args.gb_per_s * 1e-3
+    is_depthwise = re.search(r"groups (\d+) \d+x\1x", step["work"])
+    return max(step["roofline_us"], step["bytes"] / args.gb_per_s * 1e-3 + inner_us,
+               step["flops"] / args.fp32_tflops * 1e-6 if is_depthwise else 0)
+
+
+def profile(command: list[str], model: Path, args: argparse.Namespace) -> list[dict]:
     done = subprocess.run([*command, str(model), "--device", "cuda", "--profile", "--json"], capture_output=True,
                           text=True, check=False)
     if done.returncode:
         print(f"{model.stem} failed: {done.stderr.strip()}", file=sys.stderr)
         return []
     steps = [json.loads(line) | {"network": model.stem} for line in done.stdout.splitlines()[:-1]]
-    for step in steps:
-        if re.search(r"groups (\d+) \d+x\1x", step["work"]):
-            step["roofline_us"] = max(step["roofline_us"], step["flops"] / fp32_tflops * 1e-6)
-    return steps
+    return [step | {"roofline_us": fair_roofline_us(step, args), "own_roofline_us": step["roofline_us"]}
+            for step in steps]
 
 
 def report(steps: list[dict], least_us: float, most_ratio: float, lines: int) -> bool:
@@ -108,6 +118,9 @@ def report(steps: list[dict], least_us: float, most_ratio: float, lines: int) ->
     long_steps = sum(step["us"] > least_us for step in steps)
     print(f"{len(steps)} steps of {len({step['network'] for step in steps})} networks. Of the {long_steps} over "
           f"{least_us:g} us, {len(cliffs)} take more than {most_ratio:g} times their roofline.")
+    chains = [step["us"] / step["own_roofline_us"] for step in steps if ";" in step["work"] and step["us"] > least_us]
+    print(f"Without their inner maps, {sum(ratio > most_ratio for ratio in chains)} of the {len(chains)} chains among "
+          f"them do, by up to {max(chains, default=0):.1f} times.")
     return not cliffs
 
 
@@ -122,6 +135,8 @@ def main() -> int:
     parser.add_argument("--export", action="store_true", help="only export them")
     parser.add_argument("--steps", type=Path, help="write every step to this file, as JSON lines")
     parser.add_argument("--fp32-tflops", type=float, default=67, help="of the ordinary cores (default: an H100's)")
+    parser.add_argument("--gb-per-s", type=float, default=3352, help="of the memory (default: an H100's)")
+    parser.add_argument("--kernels", help="as infer takes it")
     parser.add_argument("--least-us", type=float, default=20)
     parser.add_argument("--most-ratio", type=float, default=5)
     parser.add_argument("--lines", type=int, default=60)
@@ -134,7 +149,8 @@ def main() -> int:
         if args.export:
             return 0
         command = [args.infer, "--batch", args.batch, "--precision", args.precision]
-        profiles = [profile(command, model, args.fp32_tflops) for model in [*wanted, *args.models]]
+        command += ["--kernels", args.kernels] if args.kernels else []
+        profiles = [profile(command, model, args) for model in [*wanted, *args.models]]
     steps = list(itertools.chain(*profiles))
     if args.steps:
         args.steps.write_text("".join(json.dumps(step) + "\n" for step in steps))
