@@ -92,8 +92,14 @@ bool requantisation_is_plain(const problem *p)
 bool requantisation_is_table(const problem *p)
 {
     if (p->params.conv.rounding.step == 0 || requantisation_is_plain(p)) return false;
-    if (!problem_has(p, CONV_RESIDUAL)) return p->output.type == ELEM_Q8 || p->output.type == ELEM_F16;
-    return p->output.type == ELEM_F16 && p->params.conv.fusions & FUSE_LATE_RESIDUAL;
+    return (p->output.type == ELEM_Q8 || p->output.type == ELEM_F16) &&
+           (!problem_has(p, CONV_RESIDUAL) || p->params.conv.fusions & FUSE_LATE_RESIDUAL);
+}
+
+int requantisation_table_bytes(const problem *p)
+{
+    const bool holds_codes = p->output.type == ELEM_Q8 && !problem_has(p, CONV_RESIDUAL);
+    return requantisation_is_table(p) * (HIGHEST_CODE + 1) * (holds_codes ? 1 : (int)sizeof(float));
 }
 
 void conv_filter_row(const problem *p, const float *const *constants, int k, float *row)

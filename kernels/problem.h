@@ -501,9 +501,11 @@ bool all_epilogues_are_plain(const problem *last); /* Of a chain's links. */
 /* At most a rounding, a residual and a clip, from codes to codes. */
 bool requantisation_is_plain(const problem *p);
 
-/* A rounding and then an activation: each first code decides its result, which a table can hold. That is a
- * code, or an fp16 number, to which a late residual may be added. */
+/* A rounding and then an activation: each first code decides its result, which a table can hold. The output
+ * is codes or fp16, and a late residual may be added. */
 bool requantisation_is_table(const problem *p);
+/* Of that table, or 0. Its entries are the output's codes where nothing is added, and otherwise floats. */
+int requantisation_table_bytes(const problem *p);
 
 /* The type in which the input and the filter are multiplied. A raw input is converted to it. */
 static inline elem_type conv_operand_type(const problem *p)

@@ -239,7 +239,7 @@ typedef struct narrow_constants {
 
 /* conv/stationary */
 typedef struct stationary_constants {
-    double tile, step, value, residual_value; /* Instructions. */
+    double tile, step, value, residual_value, table_value, padding; /* Instructions. */
     double start, weight_rate, round_wait, load_wait, instruction_wait, step_wait;
     double math_factor, shared_factor, memory_factor, load_factor, result_factor;
     double row_bytes; /* What TMA's work for a row is worth, however short that is. */

@@ -289,6 +289,7 @@ static const conv_row epilogues[] = {
     {{2, 20, 9, 8}, 13, SAME(3, 2), RAMP_AND_LATE, .residual = APART, .y = SLICE},
     {{2, 3, 33, 35}, 12, SAME(3, 2), .fusions = FUSE_RAW_INPUT | FUSE_RAMP, .x = DENSE, .owns_gap = true},
     {{2, 3, 32, 36}, 96, VALID(4, 4), RAW_NCHW},
+    {{2, 3, 22, 140}, 32, SAME(3, 2), RAW_NCHW, .act = SILU},
     {{2, 32, 9, 9}, 48, POINT, .groups = 2, RAMP_AND_LATE, .residual = APART},
     {{2, 24, 9, 16}, 24, SAME(3, 1), .groups = 24, RAMP_AND_LATE, .residual = APART, .act = SILU},
     {{2, 42, 9, 16}, 42, SAME(5, 1), .groups = 42, RAMP_AND_LATE, .residual = IN_PLACE, .owns_gap = true},

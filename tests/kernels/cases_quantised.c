@@ -69,7 +69,8 @@ static void add_other(case_list *list, const test_case *source, int number)
     test_case *c = case_add(list, source->p.op);
     *c = *source;
     problem *p = &c->p;
-    const bool keeps_scale = p->op == OP_POOL && p->params.pool.kind == POOL_MAX;
+    const bool keeps_scale =
+        (p->op == OP_POOL && p->params.pool.kind == POOL_MAX) || (p->op == OP_RESIZE && number % 3);
     const bool may_mix = p->op == OP_ELEMENTWISE || p->op == OP_REDUCE;
     const float scale = number % 2 ? 1.0f / 64 : 0.0123f;
     /* A lone conversion is exact. One scale is twice the other, so that half of all codes are ties. */
@@ -106,8 +107,10 @@ void add_quantised_cases(case_list *list)
             add_conv(list, c, taken++ + shift);
         else if (can_quantise_other(c))
             add_other(list, c, taken++ + shift);
-        /* A detector's layer: this number asks for a rounding and a real result. */
-        if (c->p.op == OP_CONV && can_quantise_conv(c) && c->p.params.conv.activation.kind == ACT_SILU)
+        /* A detector's layer: these numbers ask for a rounding, and a real result or codes. */
+        if (c->p.op == OP_CONV && can_quantise_conv(c) && c->p.params.conv.activation.kind == ACT_SILU) {
             add_conv(list, c, 15 * i + 12);
+            add_conv(list, c, 15 * i + 3);
+        }
     }
 }

@@ -83,12 +83,13 @@ struct any_operand {
     if constexpr (N == n && std::is_same_v<T, half>) WGMMA(n, "k16.f32.f16.f16", "+f", ", 1, 1, 0, 0"); \
     if constexpr (N == n && std::is_same_v<T, bfloat>) WGMMA(n, "k16.f32.bf16.bf16", "+f", ", 1, 1, 0, 0"); \
     if constexpr (N == n && std::is_same_v<T, float>) WGMMA(n, "k8.f32.tf32.tf32", "+f", ", 1, 1"); \
-    if constexpr (N == n && IS_CODE<T>) WGMMA(n, "k32.s32.s8.u8", "+r", "")
+    if constexpr (N == n && IS_CODE<T> && !ROWS_ARE_PIXELS) WGMMA(n, "k32.s32.s8.u8", "+r", ""); \
+    if constexpr (N == n && IS_CODE<T> && ROWS_ARE_PIXELS) WGMMA(n, "k32.s32.u8.s8", "+r", "")
 /* clang-format on */
 
 /* d = rows x columns + (accumulate ? d : 0), over 32 bytes of each row. Floats lose all but tf32's bits.
- * Where the columns are codes, the rows are int8. */
-template <class T, int N, class Operand>
+ * Where the pixels are codes, the other side is int8. */
+template <class T, int N, bool ROWS_ARE_PIXELS = false, class Operand>
 __device__ inline void wgmma_async(accumulator_of<T> (&d)[N / 2], Operand rows, Operand columns,
                                    int accumulate)
 {

@@ -122,7 +122,7 @@ constexpr int MAX_PATCH_ROWS = 8, MAX_PATCH_COLUMNS = 64;
 struct map_job {
     /* A patch's items are its packets, in the order of the output's memory. */
     divisor packets, patch_columns, patch_rows, patches_across, patches_down;
-    bool channels_last, stores_packets;
+    bool channels_last, stores_packets, moves_bits;
     int channels, input_sizes[2], output_sizes[2];
     int64_t strides[2][4];
     resize_kind kind;
@@ -162,9 +162,14 @@ __global__ void __launch_bounds__(BLOCK_THREADS) resize_maps(const __grid_consta
         if (top + y >= job.output_sizes[0] || left + x >= job.output_sizes[1]) continue;
 
         const sample row = samples[y], column = samples[MAX_PATCH_ROWS + x];
-        const int64_t from = offset(INPUT, channel, row.index, column.index);
+        const int64_t from = offset(INPUT, channel, row.index, column.index),
+                      to = offset(OUTPUT, channel, top + y, left + x);
         packet<T> result;
         result.load(job.input, from);
+        if (job.moves_bits) {
+            result.store(job.output, to, job.channels - channel);
+            continue;
+        }
         float values[4][WIDTH];
         if (job.kind == RESIZE_LINEAR) {
             const int64_t right = column.weight != 0 ? job.strides[INPUT][AXIS_W] : 0;
@@ -182,7 +187,6 @@ __global__ void __launch_bounds__(BLOCK_THREADS) resize_maps(const __grid_consta
         } else {
             result.unpack(job.input.type, values[0]);
         }
-        const int64_t to = offset(OUTPUT, channel, top + y, left + x);
         if (job.stores_packets) {
             packet<T>::of(job.output.type, values[0]).store(job.output, to, job.channels - channel);
             continue;
@@ -192,6 +196,25 @@ __global__ void __launch_bounds__(BLOCK_THREADS) resize_maps(const __grid_consta
             if (channel + i < job.channels)
                 store_scalar(values[0][i], job.output, to + i * job.strides[OUTPUT][AXIS_C]);
     }
+}
+
+bool only_moves_bits(const problem *p)
+{
+    return p->params.resize.kind != RESIZE_LINEAR && moves_aligned_pixels(p) &&
+           tensor_same_type(&p->inputs[0], &p->output);
+}
+
+/* Codes that are only moved go as pairs, whose packets are twice as long. */
+problem with_paired_codes(const problem *p)
+{
+    problem paired = *p;
+    if (p->output.type != ELEM_Q8 || !only_moves_bits(p) || p->output.dims[AXIS_C] % 16) return paired;
+    for (tensor *t : {&paired.inputs[0], &paired.output}) {
+        const int64_t pitch = tensor_pixel_pitch(t) / 2;
+        t->dims[AXIS_C] /= 2;
+        *t = tensor_pixels(ELEM_F16, t->dims, pitch);
+    }
+    return paired;
 }
 
 /* Lacks only the addresses. A patch has about the given number of packets. */
@@ -210,6 +233,7 @@ map_job map_job_of(const problem *p, int items)
                    divisor(ceil_div(y->dims[AXIS_H], rows)),
                    y->strides[AXIS_C] == 1,
                    moves_aligned_pixels(p),
+                   only_moves_bits(p),
                    (int)tensor_writable_channels(y)};
     for (int axis = 0; axis < 4; axis++)
         job.strides[INPUT][axis] = x->strides[axis], job.strides[OUTPUT][axis] = y->strides[axis];
@@ -227,10 +251,11 @@ int64_t patch_count(const problem *p, const map_job &job)
     return p->output.dims[AXIS_N] * job.patches_down.value * job.patches_across.value;
 }
 
-int configure_maps(const problem *p, const device_desc *device, kernel_config *configs)
+int configure_maps(const problem *given, const device_desc *device, kernel_config *configs)
 {
     const auto &fit = device->calibration->resize;
-    if (p->output.rank != 4 || resized_axes(p) & (1 << AXIS_N | 1 << AXIS_C)) return 0;
+    if (given->output.rank != 4 || resized_axes(given) & (1 << AXIS_N | 1 << AXIS_C)) return 0;
+    const problem paired = with_paired_codes(given), *p = &paired;
     const int width = packet_width(tensor_has_aligned_pixels(&p->inputs[0]), p->inputs[0].type);
     int count = 0;
     for (int items : {BLOCK_THREADS, 8 * BLOCK_THREADS}) {
@@ -251,8 +276,9 @@ int configure_maps(const problem *p, const device_desc *device, kernel_config *c
     return count;
 }
 
-const char *launch_maps(const problem *p, const kernel_config *config, const launch_args *args)
+const char *launch_maps(const problem *given, const kernel_config *config, const launch_args *args)
 {
+    const problem paired = with_paired_codes(given), *p = &paired;
     map_job job = map_job_of(p, config->choice[0]);
     job.input = input_of(p, args, 0);
     job.output = output_of(p, args);

@@ -6,6 +6,7 @@
 #ifndef CNNRT_KERNELS_CUDA_CONV_COMMON_REQUANTISE_CUH
 #define CNNRT_KERNELS_CUDA_CONV_COMMON_REQUANTISE_CUH
 
+#include "kernels/cuda/device/ptx.cuh"
 #include "kernels/cuda/ops/packet.cuh"
 #include "kernels/kernel.h"
 
@@ -27,7 +28,7 @@ struct requantisation {
     const float *bias;
     int channels, input_zero;
     float sum_factor, bias_factor;
-    bool rounds, has_residual, late_residual;
+    bool rounds, has_residual, late_residual, table_holds_codes;
     bool clips = false; /* To fewer codes than saturation leaves. */
     float low, high, after_rounding;
     float below_zero;            /* ROUNDING_BIAS less the output's zero point. */
@@ -42,6 +43,7 @@ struct requantisation {
           input_zero(p->inputs[CONV_INPUT].quantisation.zero_point),
           has_residual(problem_has(p, CONV_RESIDUAL)),
           late_residual(p->params.conv.fusions & FUSE_LATE_RESIDUAL),
+          table_holds_codes(requantisation_table_bytes(p) == HIGHEST_CODE + 1),
           residual(p->inputs[CONV_RESIDUAL].quantisation), output(p->output.quantisation),
           act(gpu_activation_of(p->params.conv.activation, p->precision))
     {
@@ -86,9 +88,14 @@ struct requantisation {
         if constexpr (!PLAIN) {
             activate_all<uint8_t>(act, values);
             if (late_residual) add_residual();
-#pragma unroll
-            for (float &value : values) value *= output.inverse;
         }
+        to_output_steps<PLAIN>(values);
+    }
+
+    template <bool PLAIN, int COUNT> __device__ void to_output_steps(float (&values)[COUNT]) const
+    {
+#pragma unroll
+        for (int i = 0; !PLAIN && i < COUNT; i++) values[i] *= output.inverse;
         if (clips) {
 #pragma unroll
             for (float &value : values) value = fminf(fmaxf(value, output.low), output.high);
@@ -97,6 +104,40 @@ struct requantisation {
 #pragma unroll
             for (float &value : values) value = value + ROUNDING_BIAS - below_zero;
         }
+    }
+
+    /* See requantisation_is_table. Entry i, in shared memory, is for the first rounding's i-th code. */
+    __device__ void fill_table(uint32_t table, int threads) const
+    {
+#pragma unroll 1
+        for (int i = threadIdx.x; i <= HIGHEST_CODE; i += threads) {
+            float value[] = {(low + float(i)) * after_rounding};
+            activate_all<uint8_t>(act, value);
+            if (table_holds_codes) {
+                to_output_steps<false>(value);
+                shared_at<uint8_t>(table + i) = uint8_t(saturated_codes(value[0], 0, 0, 0));
+            } else {
+                shared_at<float>(table + i * sizeof(float)) = value[0];
+            }
+        }
+    }
+
+    /* steps comes from sum_scale::of. */
+    template <class Entry> __device__ Entry look_up(uint32_t table, float steps) const
+    {
+        const uint32_t bytes = sizeof(Entry), origin = table - __float_as_uint(low + ROUNDING_BIAS) * bytes;
+        return shared_at<Entry>(origin +
+                                __float_as_uint(fminf(fmaxf(steps, low), high) + ROUNDING_BIAS) * bytes);
+    }
+
+    /* finish, with a table of floats. */
+    template <int COUNT, class AddResidual>
+    __device__ void finish_from_table(uint32_t table, float (&values)[COUNT], AddResidual add_residual) const
+    {
+#pragma unroll
+        for (float &value : values) value = look_up<float>(table, value);
+        if (has_residual) add_residual();
+        to_output_steps<false>(values);
     }
 };
 

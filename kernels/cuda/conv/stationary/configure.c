@@ -6,12 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ELEM_BYTES = 2, STEP_CHANNELS = STEP_BYTES / ELEM_BYTES, SWIZZLE_ROWS = 8, LARGEST_WINDOW = 32 };
-enum { MOST_CHANNELS = 384 };
+enum { SWIZZLE_ROWS = 8, LARGEST_WINDOW = 32, MOST_CHANNELS = 384 };
+
+static int step_channels(const problem *p)
+{
+    return STEP_BYTES / elem_bytes(conv_operand_type(p));
+}
 
 static int tap_steps(const problem *p)
 {
-    return (int)ceil_div(p->inputs[CONV_FILTER].dims[1], STEP_CHANNELS);
+    return (int)ceil_div(p->inputs[CONV_FILTER].dims[1], step_channels(p));
 }
 
 static int filter_steps(const problem *p)
@@ -49,15 +53,18 @@ stationary_layout stationary_layout_of(const problem *p, const stationary_tiling
     l.loaded_bytes = w->stride[1] * l.panels * l.patch[0] * l.patch[1] * l.row_bytes;
     l.stage_bytes = w->stride[1] * l.panels * l.panel_bytes;
     l.patches_offset = (int)round_up(l.weight_bytes, (int64_t)SWIZZLE_ROWS * l.row_bytes);
-    l.bias_offset = l.patches_offset + t->groups * t->stages * l.stage_bytes;
-    l.barriers_offset = l.bias_offset + t->slice_channels * (int)sizeof(float);
+    l.terms_offset = l.patches_offset + t->groups * t->stages * l.stage_bytes;
+    l.table_offset =
+        l.terms_offset + t->slice_channels * (conv_is_quantised(p) ? CODE_TERMS : 1) * (int)sizeof(float);
+    l.barriers_offset = l.table_offset + requantisation_table_bytes(p);
     l.shared_bytes = l.barriers_offset + 16 * (t->groups * t->stages + 1);
     return l;
 }
 
 static size_t packed_bytes(const problem *p)
 {
-    return (size_t)stationary_packed_channels(p) * (size_t)filter_steps(p) * STEP_BYTES;
+    return filter_terms_bytes(p) +
+           (size_t)stationary_packed_channels(p) * (size_t)filter_steps(p) * STEP_BYTES;
 }
 
 /* {blocks of 8 columns, chunks of 16 bytes, the 8 columns}, so any slice is one run of bytes. wgmma gives a
@@ -65,7 +72,8 @@ static size_t packed_bytes(const problem *p)
  */
 static bool pack(const problem *p, const float *const *constants, void *packed)
 {
-    enum { CHUNK = STEP_CHANNELS / 2 };
+    const int chunk_channels = step_channels(p) / 2;
+    char *weights = conv_pack_terms(p, constants, packed);
     const int64_t *dims = p->inputs[CONV_FILTER].dims, tap_chunks = 2L * tap_steps(p),
                   chunks = 2L * filter_steps(p);
     float *row = malloc((size_t)(dims[1] * dims[2] * dims[3]) * sizeof *row);
@@ -76,11 +84,11 @@ static bool pack(const problem *p, const float *const *constants, void *packed)
         const int64_t block = bundle / 8 + k % run / 2, column = (k - bundle) / run * 2 + k % 2;
         conv_filter_row(p, constants, k, row);
         for (int64_t chunk = 0; chunk < chunks; chunk++) {
-            const int64_t first = chunk % tap_chunks * CHUNK;
+            const int64_t first = chunk % tap_chunks * chunk_channels;
             if (first < dims[1])
                 elems_from_float(conv_weight_type(p), row + chunk / tap_chunks * dims[1] + first,
-                                 (size_t)min_i64(dims[1] - first, CHUNK),
-                                 (uint16_t *)packed + ((block * chunks + chunk) * 8 + column) * CHUNK);
+                                 (size_t)min_i64(dims[1] - first, chunk_channels),
+                                 weights + ((block * chunks + chunk) * 8 + column) * STEP_BYTES / 2);
         }
     }
     free(row);
@@ -88,6 +96,15 @@ static bool pack(const problem *p, const float *const *constants, void *packed)
 }
 
 static const weight_packing packing = {.bytes = packed_bytes, .pack = pack};
+
+static bool takes_types(const problem *p)
+{
+    const elem_type operands = conv_operand_type(p), result = p->output.type;
+    if (problem_has(p, CONV_RESIDUAL) && (p->inputs[CONV_RESIDUAL].type != operands || result != operands))
+        return false;
+    return p->inputs[CONV_INPUT].type == operands &&
+           (result == operands || (operands == ELEM_Q8 && result == ELEM_F16));
+}
 
 static bool supports(const problem *p, const device_desc *device)
 {
@@ -97,8 +114,8 @@ static bool supports(const problem *p, const device_desc *device)
         if (window_reach(w, axis) > LARGEST_WINDOW || w->stride[axis] > 2 ||
             w->stride[axis] > x->dims[AXIS_H + axis])
             return false;
-    return device->architecture == 90 && p->params.conv.groups == 1 && x->type == conv_operand_type(p) &&
-           y->type == x->type && x->dims[AXIS_C] <= MOST_CHANNELS && y->dims[AXIS_C] <= MOST_CHANNELS &&
+    return device->architecture == 90 && p->params.conv.groups == 1 && takes_types(p) &&
+           x->dims[AXIS_C] <= MOST_CHANNELS && y->dims[AXIS_C] <= MOST_CHANNELS &&
            filter_steps(p) <= MOST_STEPS && tensor_has_aligned_pixels(x) && tensor_has_aligned_channels(y) &&
            (!residual->rank || tensor_has_aligned_pixels(residual));
 }
@@ -109,13 +126,14 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
     const stationary_layout l = stationary_layout_of(p, t);
     const double tiles = (double)ceil_div(l.tile_count, t->blocks), values = t->slice_channels / 2.0;
     const bool has_residual = problem_has(p, CONV_RESIDUAL);
-    const double multiply_adds = (double)TILE_PIXELS * t->slice_channels * l.steps * STEP_CHANNELS,
+    const double multiply_adds = (double)TILE_PIXELS * t->slice_channels * l.steps * step_channels(p),
                  operand_bytes = (double)l.steps * (TILE_PIXELS + t->slice_channels) * STEP_BYTES,
-                 result_bytes = TILE_PIXELS * t->slice_channels * ELEM_BYTES * (1 + has_residual),
+                 result_bytes =
+                     TILE_PIXELS * t->slice_channels * elem_bytes(p->output.type) * (1 + has_residual),
                  rows = (double)l.loaded_bytes / l.row_bytes;
-    const double instructions =
-        fit->tile + fit->step * l.steps +
-        values * (fit->value + epilogue_instructions(device, p) + has_residual * fit->residual_value);
+    const double epilogue = requantisation_is_table(p) ? fit->table_value : epilogue_instructions(device, p);
+    const double instructions = fit->tile + fit->step * l.steps + conv_pads_with_codes(p) * fit->padding +
+                                values * (fit->value + epilogue + has_residual * fit->residual_value);
     /* A warpgroup's own tiles follow each other, and with one stage each waits for its patch. */
     const double round = fit->round_wait + fit->load_wait / t->stages + fit->instruction_wait * instructions +
                          fit->step_wait * l.steps * values;
@@ -125,7 +143,7 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
         .registers = STATIONARY_REGISTERS(t->slice_channels),
         .shared_bytes = l.shared_bytes,
         .memory_bytes = fit->memory_factor * problem_bytes(p),
-        .unit = MATH_TENSOR_16BIT,
+        .unit = cost_unit_for(device, conv_operand_type(p)),
         .multiply_adds = fit->math_factor * tiles * multiply_adds,
         .l2_bytes = tiles * (fit->load_factor * l.loaded_bytes + fit->row_bytes * rows +
                              fit->result_factor * result_bytes),
@@ -184,8 +202,9 @@ const kernel_def conv_stationary_kernel = {
     .name = "conv_stationary_sm90",
     .family = "wgmma",
     .op = OP_CONV,
-    .types = {NARROW_FLOAT_TYPES, TYPE_SET(ELEM_F32), NARROW_FLOAT_TYPES},
-    .fusions = FUSE_STRIDED_OUTPUT | EPILOGUE_FUSIONS,
+    .types = {NARROW_FLOAT_TYPES | TYPE_SET(ELEM_Q8), TYPE_SET(ELEM_F32),
+              NARROW_FLOAT_TYPES | TYPE_SET(ELEM_Q8)},
+    .fusions = FUSE_STRIDED_OUTPUT | EPILOGUE_FUSIONS | FUSE_REQUANTISATION,
     .packing = &packing,
     .configure = configure,
     .launch = stationary_launch,

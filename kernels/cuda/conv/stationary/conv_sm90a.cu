@@ -1,6 +1,7 @@
 /* Weight-stationary convolution on Hopper's tensor cores, for large maps of up to about 128 channels.
  *
- * Computes  y = act(conv(x, w) + bias + residual) in 16 bits, with fp32 accumulators.
+ * Computes  y = act(conv(x, w) + bias + residual) in 16 bits with fp32 accumulators, or from codes with
+ *           int32 ones.
  * Needs     groups == 1, strides of 1 or 2, aligned pixels, and a slice of the filter that fits in shared
  *           memory.
  * Product   Pixels are the rows and output channels the columns, the other way round from
@@ -11,11 +12,9 @@
  *           tiles of its own. So one's epilogue runs beside the others' products.
  * Weak at   Small batches, which do not repay each SM's copy of the filter. Under 64 channels a step waits
  * for shared memory, since it reads 64 pixels however few its columns are. */
-#include "kernels/cuda/conv/common/epilogue.cuh"
-#include "kernels/cuda/conv/stationary/layout.h"
+#include "kernels/cuda/conv/stationary/outputs.cuh"
 #include "kernels/cuda/device/launch.cuh"
 #include "kernels/cuda/device/tensor_map.h"
-#include "kernels/cuda/device/tma.cuh"
 #include "kernels/cuda/device/wgmma.cuh"
 
 #include <string.h>
@@ -28,31 +27,12 @@ struct input_maps {
     CUtensorMap of_parity[2];
 };
 
-/* Index 0 is rows, and 1 is columns. */
-struct stationary_args {
-    stationary_tiling tiling;
-    stationary_layout layout;
-    conv_epilogue epilogue;
-    divisor slices, tiles[2];
-    int stride[2], pad[2];
-    int eight_step[2]; /* From each 8 pixels of a tile to the next. */
-    int eight_bytes;   /* The same, in a panel. */
-    int packed_channels;
-    int64_t image_stride, output_strides[2];
-    bool backwards;
-    const char *weights;
-    uint16_t offsets[MOST_STEPS]; /* Of each step's first pixel in a patch, in units of 16 bytes. */
-};
-
-/* Its first output pixel. */
-__device__ inline map_point tile_at(const stationary_args &a, int index)
+__device__ inline void sync_warpgroup(int group)
 {
-    if (a.backwards) index = a.layout.tile_count - 1 - index;
-    const int column = a.tiles[1].take(index) * a.layout.tile[1],
-              row = a.tiles[0].take(index) * a.layout.tile[0];
-    return {0, column, row, index};
+    asm volatile("bar.sync %0, 128;" ::"r"(1 + group) : "memory");
 }
 
+template <class T>
 __device__ inline void load_patch(const input_maps &maps, const stationary_args &a, int index,
                                   const ring &stage)
 {
@@ -66,103 +46,50 @@ __device__ inline void load_patch(const input_maps &maps, const stationary_args 
         map_point corner = {0, tile.column + (left >> halving), tile.row * a.stride[0] - a.pad[0],
                             tile.image};
 #pragma unroll 1
-        for (int panel = 0; panel < l.panels; panel++, to += l.panel_bytes, corner.channel += l.row_bytes / 2)
+        for (int panel = 0; panel < l.panels;
+             panel++, to += l.panel_bytes, corner.channel += l.row_bytes / sizeof(T))
             tma_load(to, maps.of_parity[left & halving], corner, stage.full);
     }
 }
 
-/* A lane has two pixels of a tile, and a run of channels in each bundle. */
-template <class T, int N> struct lane_outputs {
-    static constexpr int BUNDLES = (N + BUNDLE_CHANNELS - 1) / BUNDLE_CHANNELS;
-    const stationary_args &a;
-    int first_channel;
-    bool inside[2];
-    T *to[2];
-    uint32_t residuals[2][N / 8] = {};
-
-    /* Calls visit(run, first, offset) for each bundle: the run's length as a type, the first of the lane's
-     * channels that are in it, and where it starts in the slice. */
-    template <int BUNDLE = 0, class Visit> __device__ static void for_each_run(Visit visit)
-    {
-        constexpr int START = BUNDLE * BUNDLE_CHANNELS, RUN = N - START < BUNDLE_CHANNELS ? 4 : 8;
-        visit(std::integral_constant<int, RUN>(), START / 4, START + int(threadIdx.x % 4) * RUN);
-        if constexpr (BUNDLE + 1 < BUNDLES) for_each_run<BUNDLE + 1>(visit);
+/* TMA pads with zeros, so any other zero point is written over the pixels that lie outside the image. */
+__device__ inline void fill_padding(const stationary_args &a, int index, uint32_t patch, int group)
+{
+    const stationary_layout &l = a.layout;
+    const map_point tile = tile_at(a, index);
+    const int top = tile.row * a.stride[0] - a.pad[0], left = tile.column * a.stride[1] - a.pad[1];
+    if (top >= 0 && left >= 0 && top + l.patch[0] <= a.input_size[0] &&
+        left + l.patch[1] * a.stride[1] <= a.input_size[1])
+        return;
+#pragma unroll 1
+    for (int i = threadIdx.x % 128; i < l.patch[0] * l.patch[1] * a.stride[1]; i += 128) {
+        int row = i;
+        const int column = a.patch_columns.take(row), halving = a.stride[1] - 1;
+        if (unsigned(top + row) < a.input_size[0] && unsigned(left + column) < a.input_size[1]) continue;
+        uint32_t to = patch + (column & halving) * l.panels * l.panel_bytes +
+                      (row * l.patch[1] + (column >> halving)) * l.row_bytes;
+#pragma unroll 1
+        for (int panel = 0; panel < l.panels; panel++, to += l.panel_bytes)
+#pragma unroll 1
+            for (int byte = 0; byte < l.row_bytes; byte += 16)
+                shared_at<uint4>(to + byte) = {a.padding, a.padding, a.padding, a.padding};
     }
-
-    /* Of the lane's channel number c, in its first or its second pixel. */
-    __device__ static constexpr int accumulator(int pixel, int c) { return c / 2 * 4 + pixel * 2 + c % 2; }
-
-    /* The residual is on its way while the warpgroup multiplies. */
-    __device__ lane_outputs(const stationary_args &a, int index, int first_channel)
-        : a(a), first_channel(first_channel)
-    {
-        const conv_epilogue &e = a.epilogue;
-        const map_point tile = tile_at(a, index);
-#pragma unroll
-        for (int i = 0; i < 2; i++) {
-            const int eight = threadIdx.x / 32 % 4 * 2 + i, y = tile.row + eight * a.eight_step[0],
-                      x = tile.column + eight * a.eight_step[1] + threadIdx.x % 32 / 4;
-            inside[i] = (y < a.layout.grid[0]) & (x < a.layout.grid[1]);
-            to[i] = static_cast<T *>(e.output) + tile.image * a.image_stride + y * a.output_strides[0] +
-                    x * a.output_strides[1] + first_channel;
-            if (!e.residual || !inside[i]) continue;
-            const T *from =
-                residual_at<T>(e, (tile.image * a.layout.grid[0] + y) * a.layout.grid[1] + x, first_channel);
-            for_each_run([&](auto run, int first, int offset) {
-                constexpr int WORDS = decltype(run)::value / 2;
-                using words = elem_vector<uint32_t, WORDS>;
-                if (first_channel + offset >= e.channels) return;
-                const words loaded = *reinterpret_cast<const words *>(from + offset);
-#pragma unroll
-                for (int j = 0; j < WORDS; j++) residuals[i][first / 2 + j] = loaded.at[j];
-            });
-        }
-    }
-
-    __device__ static void start_from(const float *bias, float (&acc)[N / 2])
-    {
-        for_each_run([&](auto run, int first, int offset) {
-            constexpr int RUN = decltype(run)::value;
-            float own[RUN];
-            load_floats(bias + offset, own);
-#pragma unroll
-            for (int i = 0; i < 2 * RUN; i++) acc[accumulator(i / RUN, first + i % RUN)] = own[i % RUN];
-        });
-    }
-
-    __device__ void write(const float (&acc)[N / 2]) const
-    {
-        for_each_run([&](auto run, int first, int offset) {
-            constexpr int RUN = decltype(run)::value;
-            const int k = first_channel + offset, room = a.epilogue.writable_channels - k;
-            float values[2 * RUN];
-#pragma unroll
-            for (int i = 0; i < 2 * RUN; i++) values[i] = acc[accumulator(i / RUN, first + i % RUN)];
-            finish_runs<T, RUN>(a.epilogue, k, values, [&] {
-#pragma unroll
-                for (int i = 0; i < 2 * RUN; i += 2) {
-                    const float2 pair = unpack_pair<T>(residuals[i / RUN][(first + i % RUN) / 2]);
-                    values[i] += pair.x, values[i + 1] += pair.y;
-                }
-            });
-#pragma unroll
-            for (int i = 0; i < 2; i++)
-                if (inside[i]) store_run<RUN>(values + i * RUN, room, to[i] + offset);
-        });
-    }
-};
+    fence_for_async_readers();
+    sync_warpgroup(group);
+}
 
 /* With no branch between a fence and its commit, or the assembler adds fences of its own. */
 template <int AT_ONCE, class T, int N>
 __device__ inline void multiply_steps(const stationary_args &a, any_operand pixels, any_operand weights,
-                                      int &step, float (&acc)[N / 2])
+                                      int &step, accumulator_of<T> (&acc)[N / 2])
 {
 #pragma unroll 1
     for (; step + AT_ONCE <= a.layout.steps; step += AT_ONCE) {
         wgmma_fence();
 #pragma unroll
         for (int i = step; i < step + AT_ONCE; i++)
-            wgmma_async<T, N>(acc, pixels.moved(a.offsets[i]), weights.moved(i * 8 * STEP_BYTES / 16), true);
+            wgmma_async<T, N, true>(acc, pixels.moved(a.offsets[i]), weights.moved(i * 8 * STEP_BYTES / 16),
+                                    true);
         wgmma_commit();
     }
 }
@@ -191,18 +118,16 @@ __global__ void __maxnreg__(STATIONARY_REGISTERS(N))
         tma_load_bulk(base, a.weights + first_channel * channel_bytes, bytes, weights_barrier);
         for (int i = 0; i < a.stride[1]; i++) tma_prefetch_map(maps.of_parity[i]);
     }
-    float *bias = reinterpret_cast<float *>(shared + l.bias_offset);
-    if (threadIdx.x < N)
-        bias[threadIdx.x] = a.epilogue.bias[min(first_channel + int(threadIdx.x), a.epilogue.channels - 1)];
+    lane_outputs<T, N>::write_terms(a, first_channel, shared);
     fence_for_async_readers();
-    __syncthreads(); /* The barriers and the bias are there. */
+    __syncthreads(); /* The barriers and the terms are there. */
 
     pdl_wait_and_trigger();
     if (warp % 4 == 0 && elected()) {
         ring first_lap = patches;
 #pragma unroll 1
         for (int index = first_tile; !first_lap.lapped && index < l.tile_count; index += tile_step) {
-            load_patch(maps, a, index, first_lap);
+            load_patch<T>(maps, a, index, first_lap);
             first_lap.advance();
         }
     }
@@ -213,21 +138,21 @@ __global__ void __maxnreg__(STATIONARY_REGISTERS(N))
     for (int index = first_tile; index < l.tile_count; index += tile_step, patches.advance()) {
         const lane_outputs<T, N> outputs(a, index, first_channel);
         const any_operand pixels = any_operand::swizzled(patches.buffer, l.row_bytes, a.eight_bytes);
-        float acc[N / 2];
-        outputs.start_from(bias, acc);
+        accumulator_of<T> acc[N / 2];
+        outputs.start(shared, acc);
         pin_accumulators(acc);
         patches.wait_until_full();
+        if (IS_CODE<T> && a.padding) fill_padding(a, index, patches.buffer, group);
         int step = 0;
         multiply_steps<3, T, N>(a, pixels, weights, step, acc);
         multiply_steps<1, T, N>(a, pixels, weights, step, acc);
         wgmma_wait(acc);
         if (const int next = index + stages * tile_step; next < l.tile_count) {
-            /* The warp that refills the stage waits until all four have read it. */
-            asm volatile("bar.sync %0, 128;" ::"r"(1 + group) : "memory");
-            if (warp % 4 == 0 && elected()) load_patch(maps, a, next, patches);
+            sync_warpgroup(group); /* The warp that refills the stage waits until all four have read it. */
+            if (warp % 4 == 0 && elected()) load_patch<T>(maps, a, next, patches);
             __syncwarp();
         }
-        outputs.write(acc);
+        outputs.write(shared, acc);
     }
 }
 
@@ -246,8 +171,8 @@ const char *map_input(const problem *p, const launch_args *args, const stationar
         return map_runs({&x, args->inputs[CONV_INPUT], false, l.row_bytes}, TILE_PIXELS, maps->of_parity);
     for (int parity = 0; parity < stride; parity++) {
         tensor columns = tensor_pixels(x.type, x.dims, tensor_pixel_pitch(&x));
-        const char *first =
-            static_cast<const char *>(args->inputs[CONV_INPUT]) + parity * columns.strides[AXIS_W] * 2;
+        const char *first = static_cast<const char *>(args->inputs[CONV_INPUT]) +
+                            parity * columns.strides[AXIS_W] * elem_bytes(x.type);
         columns.dims[AXIS_W] = ceil_div(x.dims[AXIS_W] - parity, stride);
         columns.strides[AXIS_W] *= stride;
         if (const char *failure = map_rectangles({&columns, first, false, l.row_bytes}, l.patch[1],
@@ -294,11 +219,21 @@ const char *stationary_launch(const problem *p, const kernel_config *config, con
                          args->backwards,
                          packed_filter(p, args)};
     list_offsets(w, l, a.offsets);
+    const tensor &x = p->inputs[CONV_INPUT];
+    if (conv_is_quantised(p)) {
+        a.quantised = requantisation(p, args);
+        a.has_table = requantisation_is_table(p), a.writes_codes = y.type == ELEM_Q8;
+        a.padding = conv_pads_with_codes(p) ? padding_codes(x.quantisation) : 0;
+        a.input_size[0] = (int)x.dims[AXIS_H], a.input_size[1] = (int)x.dims[AXIS_W];
+        a.patch_columns = divisor(l.patch[1] * w.stride[1]);
+    }
     input_maps maps = {};
     if (const char *failure = map_input(p, args, l, &maps)) return failure;
     const int blocks = t.blocks * l.slices;
     return launch_kernel(
-        y.type == ELEM_F16 ? kernel_of<half>(t.slice_channels) : kernel_of<bfloat>(t.slice_channels),
+        x.type == ELEM_Q8    ? kernel_of<uint8_t>(t.slice_channels)
+        : x.type == ELEM_F16 ? kernel_of<half>(t.slice_channels)
+                             : kernel_of<bfloat>(t.slice_channels),
         {dim3(blocks), 128 * t.groups, spreading_shared_bytes(args->device, blocks, l.shared_bytes)}, args,
         maps, a);
 }

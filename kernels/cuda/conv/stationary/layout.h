@@ -15,6 +15,7 @@ enum {
     BUNDLE_CHANNELS = 32, /* Of these, each of four lanes has a run. A last bundle may be half as wide. */
     WIDEST_SLICE = 96,
     MOST_STEPS = 256,
+    CODE_TERMS = 3, /* Of each output channel: a sum_scale. Floats have only their bias. */
     MOST_GROUPS = 4,
     MOST_STAGES = 4
 };
@@ -37,7 +38,7 @@ typedef struct stationary_layout {
     int patch[2], row_bytes, panels, panel_bytes;
     int slices, steps;
     int weight_bytes, loaded_bytes, stage_bytes; /* Of a block, and of a patch without and with its gaps. */
-    int patches_offset, bias_offset, barriers_offset, shared_bytes;
+    int patches_offset, terms_offset, table_offset, barriers_offset, shared_bytes;
 } stationary_layout;
 
 stationary_layout stationary_layout_of(const problem *p, const stationary_tiling *t);

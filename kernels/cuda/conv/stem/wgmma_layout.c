@@ -63,7 +63,8 @@ stem_layout stem_layout_of(const problem *p, int tile_rows)
     l.filter_part_bytes = filter_part_bytes(p);
     l.weights_offset = l.patch_offset + (is_wide(p) ? 2 : 1) * l.plane_bytes;
     l.barrier_offset = l.weights_offset + tile_weight_bytes(p);
-    l.shared_bytes = l.barrier_offset + STEM_MAXIMA_OFFSET + STEM_THREADS / 32 * (int)sizeof(float);
+    l.table_offset = l.barrier_offset + STEM_MAXIMA_OFFSET + STEM_THREADS / 32 * (int)sizeof(float);
+    l.shared_bytes = l.table_offset + requantisation_table_bytes(p);
     return l;
 }
 
@@ -107,8 +108,9 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
     const int cells = l->patch_cells[0] * l->patch_cells[1];
     const double output_bytes = (double)l->tile[0] * l->tile[1] * STEM_CHANNELS * elem_bytes(p->output.type);
     const double row_values = STEM_CHANNELS * STEM_COLUMNS / 32.0 / (l->pool.stride[0] * l->pool.stride[1]);
-    const double value_instructions = fit->activation_factor * conv_activation_instructions(device, p) +
-                                      (conv_is_quantised(p) ? fit->requantise : 0);
+    const double value_instructions =
+        (requantisation_is_table(p) ? 0 : fit->activation_factor * conv_activation_instructions(device, p)) +
+        (conv_is_quantised(p) ? fit->requantise : 0);
     const kernel_demand demand = {
         .blocks = p->output.dims[AXIS_N] * l->tiles[0] * l->tiles[1] * channel_tiles(p),
         .threads = STEM_THREADS,

@@ -27,7 +27,7 @@ typedef struct stem_layout {
     int conv_rows, products_per_row;
     int patch_cells[2];
     int plane_bytes, filter_part_bytes;
-    int output_row_bytes, patch_offset, weights_offset, barrier_offset, shared_bytes;
+    int output_row_bytes, patch_offset, weights_offset, barrier_offset, table_offset, shared_bytes;
 } stem_layout;
 
 /* The tile's rows are a configuration's first choice. */

@@ -17,7 +17,9 @@ struct stem_codes {
     requantisation epilogue;
 };
 
-template <int PRODUCTS, bool ONLY_SATURATES> struct quantised_rows : float_pairs {
+enum epilogue_form { ONLY_SATURATES, FROM_TABLE, GENERAL };
+
+template <int PRODUCTS, epilogue_form FORM> struct quantised_rows : float_pairs {
     const stem_args &a;
     const requantisation &epilogue;
     uint32_t shared, output_row;
@@ -32,7 +34,7 @@ template <int PRODUCTS, bool ONLY_SATURATES> struct quantised_rows : float_pairs
                                      acc);
         wgmma_wait(acc);
 #pragma unroll
-        for (int first = 0; !ONLY_SATURATES && first < STEM_COLUMNS / 2; first += 16) {
+        for (int first = 0; FORM == GENERAL && first < STEM_COLUMNS / 2; first += 16) {
             auto &batch = reinterpret_cast<float(&)[16]>(acc[first]);
 #pragma unroll
             for (int i = 0; i < 16; i++) batch[i] = scales[i % 4 / 2].of(batch[i]);
@@ -45,10 +47,14 @@ template <int PRODUCTS, bool ONLY_SATURATES> struct quantised_rows : float_pairs
     __device__ void write(int column, pair sums) const
     {
         float steps[] = {sums.x, sums.y};
-        for (int i = 0; ONLY_SATURATES && i < 2; i++) steps[i] = scales[i].of(steps[i]);
+        for (int i = 0; FORM != GENERAL && i < 2; i++) steps[i] = scales[i].of(steps[i]);
+        const auto code = [&](int i) {
+            return epilogue.look_up<uint8_t>(shared + a.layout.table_offset, steps[i]);
+        };
         shared_at<uint16_t>(output_row + column * STEM_CHANNELS +
                             (threadIdx.x / 4 * 2 ^ column / 2 % 4 * 16)) =
-            saturated_codes(steps[0], steps[1], 0, 0);
+            FORM == FROM_TABLE ? __byte_perm(code(0), code(1), 0x40)
+                               : saturated_codes(steps[0], steps[1], 0, 0);
     }
 
     __device__ void start_next_output_row()
@@ -57,7 +63,7 @@ template <int PRODUCTS, bool ONLY_SATURATES> struct quantised_rows : float_pairs
     }
 };
 
-template <int PRODUCTS, bool ONLY_SATURATES>
+template <int PRODUCTS, epilogue_form FORM>
 __global__ __maxnreg__(STEM_REGISTERS) void conv_stem_quantised(const __grid_constant__ CUtensorMap output,
                                                                 const __grid_constant__ stem_args a,
                                                                 const __grid_constant__ stem_codes codes)
@@ -76,6 +82,7 @@ __global__ __maxnreg__(STEM_REGISTERS) void conv_stem_quantised(const __grid_con
             store_floats(steps, &shared_at<half>(patch + index * CELL_BYTES));
         };
     };
+    if (FORM == FROM_TABLE) codes.epilogue.fill_table(shared + a.layout.table_offset, STEM_THREADS);
     pdl_wait_and_trigger();
     if (a.input_is_float)
         load_cells<float>(a, tile,
@@ -83,15 +90,13 @@ __global__ __maxnreg__(STEM_REGISTERS) void conv_stem_quantised(const __grid_con
     else
         load_cells<uint8_t>(a, tile, keeping([&](float code) { return code - codes.input.zero; }),
                             uint8_t(codes.epilogue.input_zero));
-    compute_and_store(
-        a, tile, output, shared, first_warp,
-        quantised_rows<PRODUCTS, ONLY_SATURATES>{{}, a, codes.epilogue, shared, shared, {first, second}});
+    compute_and_store(a, tile, output, shared, first_warp,
+                      quantised_rows<PRODUCTS, FORM>{{}, a, codes.epilogue, shared, shared, {first, second}});
 }
 
-template <bool ONLY_SATURATES> auto kernel_for(const stem_layout &l)
+template <epilogue_form FORM> auto kernel_for(const stem_layout &l)
 {
-    return l.products_per_row == 1 ? conv_stem_quantised<1, ONLY_SATURATES>
-                                   : conv_stem_quantised<2, ONLY_SATURATES>;
+    return l.products_per_row == 1 ? conv_stem_quantised<1, FORM> : conv_stem_quantised<2, FORM>;
 }
 
 } // namespace
@@ -106,6 +111,8 @@ const char *quantised_stem_launch(const problem *p, const kernel_config *config,
         return failure;
     const requantisation &q = codes.epilogue;
     const bool only_saturates = requantisation_is_plain(p) && !q.rounds && !q.clips && q.output.zero == 0;
-    return launch_kernel(only_saturates ? kernel_for<true>(a.layout) : kernel_for<false>(a.layout),
-                         stem_shape(p, a.layout), args, output, a, codes);
+    const auto kernel = only_saturates        ? kernel_for<ONLY_SATURATES>(a.layout)
+                        : q.table_holds_codes ? kernel_for<FROM_TABLE>(a.layout)
+                                              : kernel_for<GENERAL>(a.layout);
+    return launch_kernel(kernel, stem_shape(p, a.layout), args, output, a, codes);
 }

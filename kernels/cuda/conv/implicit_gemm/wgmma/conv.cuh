@@ -49,7 +49,7 @@ __device__ void compute_tiles(const conv_args &a, const block_state &block, int 
     if constexpr (IS_CODE<T>) {
         finish.spare_row = block.spare_row(a);
         if (!PLAIN && a.has_table) {
-            finish.fill_table(block.code_table(a), a.tiling.groups * 128);
+            a.finish.quantised.fill_table(block.code_table(a), a.tiling.groups * 128);
             sync_multipliers(a);
         }
     }

@@ -28,8 +28,7 @@ int wgmma_last_slices(const problem *p)
 
 int wgmma_fixed_bytes(const problem *p)
 {
-    const int entry_bytes = p->output.type == ELEM_Q8 ? 1 : sizeof(float);
-    return BARRIER_BYTES + (requantisation_is_table(p) ? TABLE_ENTRIES * entry_bytes : 0);
+    return BARRIER_BYTES + requantisation_table_bytes(p);
 }
 
 static void divide_work(const problem *p, const wgmma_tiling *t, wgmma_layout *l)

@@ -21,7 +21,6 @@ enum {
     TMA_THREADS = 96,
     MAX_STAGES = 20,
     BARRIER_BYTES = 1024,
-    TABLE_ENTRIES = HIGHEST_CODE + 1, /* After the barriers: see requantisation_is_table. */
 };
 
 /* What the planner chooses: the words of kernel_config.choice. */

@@ -143,28 +143,6 @@ template <> struct epilogue<uint8_t> {
                       [&](auto &values, int first) { write_batch<PLAIN, false>(values, first, chunks); });
     }
 
-    /* Entry i of the table is the result for the first rounding's i-th code: a code, or a float. */
-    __device__ void fill_table(uint32_t table, int threads) const
-    {
-#pragma unroll 1
-        for (int i = threadIdx.x; i < TABLE_ENTRIES; i += threads) {
-            float value[] = {a.quantised.low + float(i)};
-            a.quantised.finish<false>(value, [] {});
-            if (a.output_type == ELEM_Q8)
-                shared_at<uint8_t>(table + i) = uint8_t(saturated_codes(value[0], 0, 0, 0));
-            else
-                shared_at<float>(table + i * sizeof(float)) = value[0];
-        }
-    }
-
-    template <class Entry> __device__ Entry look_up(uint32_t table, float steps) const
-    {
-        const requantisation &q = a.quantised;
-        const uint32_t bytes = sizeof(Entry), origin = table - __float_as_uint(q.low + ROUNDING_BIAS) * bytes;
-        return shared_at<Entry>(origin +
-                                __float_as_uint(fminf(fmaxf(steps, q.low), q.high) + ROUNDING_BIAS) * bytes);
-    }
-
     /* A batch's loads all come before its stores, which they could not pass. */
     __device__ void write_halves_from_table(float (&values)[4 * BATCH], int first, int end,
                                             uint32_t table) const
@@ -178,7 +156,7 @@ template <> struct epilogue<uint8_t> {
                         values + i / 2 * 4 + i % 2);
         };
 #pragma unroll
-        for (float &value : values) value = look_up<float>(table, value);
+        for (float &value : values) value = a.quantised.look_up<float>(table, value);
         if (a.quantised.has_residual)
             each_pair([](const half *at, float *own) {
                 float pair[2];
@@ -195,9 +173,16 @@ template <> struct epilogue<uint8_t> {
             return each_batch<N>(acc, chunks, [&](auto &values, int first) {
                 write_halves_from_table(values, first, chunks, table);
             });
-        each_batch<N>(acc, chunks, [&](const auto &values, int first) {
-            store_codes(batch_row(first, chunks), values,
-                        [&](auto... four) { return pack_codes(look_up<uint8_t>(table, four)...); });
+        const requantisation &q = a.quantised;
+        if (q.table_holds_codes)
+            return each_batch<N>(acc, chunks, [&](const auto &values, int first) {
+                store_codes(batch_row(first, chunks), values,
+                            [&](auto... four) { return pack_codes(q.look_up<uint8_t>(table, four)...); });
+            });
+        each_batch<N>(acc, chunks, [&](auto &values, int first) {
+            const uint32_t row = batch_row(first, chunks);
+            q.finish_from_table(table, values, [&] { add_codes(row, values); });
+            store_codes(row, values, [](auto... four) { return saturated_codes(four...); });
         });
     }
 
