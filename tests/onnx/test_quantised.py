@@ -134,6 +134,13 @@ def bottleneck(g):
     g.output(rounded(g, y))
 
 
+def strided_shortcut(g):
+    x = rounded(g, g.op("Transpose", g.input(8, 32, 32, 64), perm=[0, 3, 1, 2]))
+    y = rounded(g, conv(g, rounded(g, conv(g, x, 64, 64, strides=[2, 2])), 64, 128, 1))
+    shortcut = rounded(g, conv(g, x, 64, 128, 1, strides=[2, 2]))
+    g.check("Transpose", rounded(g, g.op("Add", y, shortcut)), perm=[0, 2, 3, 1])
+
+
 def detector_block(g):
     def layer(x, channels, side):
         y = rounded(g, conv(g, rounded(g, x, zero=np.int8(-120)), channels, 64, side), zero=np.int8(3))
@@ -173,10 +180,12 @@ def plan_of(args, fill, *words):
 def plans_for_an_h100(args):
     faults = []
     for fill, wanted in (
-        (bottleneck, [("stem", "f32>q8", "+convert +max_pool"), ("wgmma", "q8>q8", ""),
-                      ("wgmma", "q8,q8>q8", "+round +residual"), ("reduce", "q8>q8", ""), ("", "q8>f32", "+round")]),
-        (detector_block, [("elementwise", "f32>q8", ""), ("wgmma", "q8>q8", "+round silu"),
-                          ("wgmma", "q8>q8", "+round silu"), ("wgmma", "q8>f16", "+round silu"), ("", "f16>f32", "")]),
+        (bottleneck, [("stem", "f32>q8", "+convert +max_pool"), ("sm90", "q8>q8", ""),
+                      ("sm90", "q8,q8>q8", "+round +residual"), ("reduce", "q8>q8", ""), ("", "q8>f32", "+round")]),
+        (strided_shortcut, [("", "f32>q8", ""), ("sm90", "q8>q8", ""), ("sm90", "q8>q8", "32 -> 8x128x16x16"),
+                            ("sm90", "q8,q8>q8", "+round +residual"), ("", "q8>f32", "")]),
+        (detector_block, [("elementwise", "f32>q8", ""), ("sm90", "q8>q8", "+round silu"),
+                          ("sm90", "q8>q8", "+round silu"), ("sm90", "q8>f16", "+round silu"), ("", "f16>f32", "")]),
         (upsampled_and_kept, [("", "f32>f16", "relu"), ("", "f16>f32", "sigmoid"), ("", "f16>q8", ""),
                               ("resize", "q8>q8", ""), ("", "q8>f32", "")]),
     ):  # fmt: skip

@@ -120,6 +120,16 @@ bool round_in_epilogue(pending_step *conv)
     return true;
 }
 
+/* A shortcut that strides is ready long before the block's last convolution, so it is the one to stay alone.
+ */
+static bool leaves_sum_to(const builder *b, const pending_step *conv, const view *other)
+{
+    if (conv->op != OP_CONV || other->writer == NO_STEP) return false;
+    pending_step rival = b->steps[other->writer];
+    return round_in_epilogue(&rival) && !(rival.params.conv.fusions & FUSE_MAX_POOL) &&
+           rival.params.conv.window.stride[0] < conv->params.conv.window.stride[0];
+}
+
 /* A sum or an activation between two quantisations, into the convolution that makes the first. */
 bool fuse_requantised(const builder *b, step_pair pair, pending_step *both)
 {
@@ -130,8 +140,9 @@ bool fuse_requantised(const builder *b, step_pair pair, pending_step *both)
         !step_lacks(d, elementwise_arity(own->kind)) || step_is_plain(d, EW_COPY) ||
         own->activation.kind == ACT_EXP || !tensor_has_aligned_pixels(&d->output.tensor))
         return false;
-    if (own->kind == EW_ADD && (view_is_constant(b, other) || other->tensor.type != d->output.tensor.type ||
-                                !tensor_has_aligned_pixels(&other->tensor)))
+    if (own->kind == EW_ADD &&
+        (view_is_constant(b, other) || other->tensor.type != d->output.tensor.type ||
+         !tensor_has_aligned_pixels(&other->tensor) || leaves_sum_to(b, pair.earlier, other)))
         return false;
     *both = *pair.earlier;
     if (!round_in_epilogue(both) || both->params.conv.fusions & FUSE_MAX_POOL) return false;
