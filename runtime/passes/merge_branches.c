@@ -41,7 +41,7 @@ static int same_tap(const window *wide, const window *other, int axis, int tap)
 
 static bool covers(const graph *g, const branch *wide, const branch *other)
 {
-    if (!wide->conv || wide->x != other->x) return false;
+    if (wide->x != other->x) return false;
     for (int axis = 0; axis < 2; axis++) {
         if (wide->window.stride[axis] != other->window.stride[axis]) return false;
         for (int tap = 0; tap < other->window.size[axis]; tap++)
@@ -95,8 +95,9 @@ cnnrt_status pass_merge_branches(graph *g, const value_use *uses)
     for (node *n = g->nodes; n != g->nodes + g->node_count; n++) {
         if (!is_plain(n, EW_ADD) || !same_shape(g, n->inputs[0], n->inputs[1])) continue;
         const branch both[] = {branch_of(g, uses, n->inputs[0]), branch_of(g, uses, n->inputs[1])};
-        const int wide = !covers(g, &both[0], &both[1]);
-        if (covers(g, &both[wide], &both[!wide])) TRY(merge(g, &both[wide], &both[!wide], n));
+        const branch *wide = &both[0], *other = &both[1];
+        if (!wide->conv || !covers(g, wide, other)) wide = &both[1], other = &both[0];
+        if (wide->conv && covers(g, wide, other)) TRY(merge(g, wide, other, n));
     }
     return CNNRT_OK;
 }

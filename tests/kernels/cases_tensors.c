@@ -40,7 +40,7 @@ static const tensor_row elementwise_rows[] = {
     {{2, 21, 33, 35}, .y = FP32(DENSE)},
     {{3, 64, 8, 8}, .a = IN(SLICE), .y = FP32(DENSE)},
     {{3, 1000, 1, 1}, .y = FP32(DENSE)},
-    {{2, 85, 12, 22}, .a = IN(SLICE), .y = FP32(DENSE), .elementwise.activation = {ACT_SIGMOID}, .planted = NAN},
+    {{2, 85, 12, 22}, .a = IN(SLICE), .y = FP32(DENSE), .elementwise.activation.kind = ACT_SIGMOID, .planted = NAN},
     {{2, 24, 10, 12}, .y = IN(DENSE)},
     {{2, 72, 6, 6}, .a = FP32(DENSE), EW_RELU(EW_COPY)},
     {{3, 16, 4, 6}, .a = IN(DENSE), .y = IN(SLICE)},
