@@ -5,10 +5,10 @@
     survey.py build/infer --only layers --models yolo11n.onnx
 
 The networks are timm's and torchvision's, with random weights. The layers sweep activations, channel counts and filter
-sizes. A depthwise step's roofline counts its arithmetic at the rate of the ordinary cores. A chain's own roofline
-leaves out the maps between its layers, so joining layers well would look like a cliff: here it is charged for moving
-each of those once. The exit status is 1 if a network fails, or has a cliff: a step that is both longer and further
-from its roofline than the limits.
+sizes. A depthwise step's roofline counts its arithmetic at the rate of the ordinary cores. The exit status is 1 if a
+network fails, or has a cliff: a step that is both longer and further from its roofline than the limits. A chain's
+roofline leaves out the maps between its layers, so one that beats those layers can still be a cliff. The summary says
+how far such chains are from a roofline that moves each of those maps once.
 Needs numpy, onnx, timm, torch and torchvision.
 """
 
@@ -89,12 +89,15 @@ def export(subject: Subject, path: Path) -> None:
 
 
 def fair_roofline_us(step: dict, args: argparse.Namespace) -> float:
+    is_depthwise = re.search(r"groups (\d+) \d+x\1x", step["work"])
+    return max(step["roofline_us"], step["flops"] / args.fp32_tflops * 1e-6 if is_depthwise else 0)
+
+
+def unchained_roofline_us(step: dict, args: argparse.Namespace) -> float:
     inner_maps = re.findall(r"-> ([\dx]+)", step["work"])[:-1]
     inner_elems = sum(math.prod(map(int, dims.split("x"))) for dims in inner_maps)
-    inner_us = inner_elems * (2 if "16" in args.precision else 4) / args.gb_per_s * 1e-3
-    is_depthwise = re.search(r"groups (\d+) \d+x\1x", step["work"])
-    return max(step["roofline_us"], step["bytes"] / args.gb_per_s * 1e-3 + inner_us,
-               step["flops"] / args.fp32_tflops * 1e-6 if is_depthwise else 0)
+    moved_bytes = step["bytes"] + inner_elems * (2 if "16" in args.precision else 4)
+    return max(step["roofline_us"], moved_bytes / args.gb_per_s * 1e-3)
 
 
 def profile(command: list[str], model: Path, args: argparse.Namespace) -> list[dict]:
@@ -104,7 +107,7 @@ def profile(command: list[str], model: Path, args: argparse.Namespace) -> list[d
         print(f"{model.stem} failed: {done.stderr.strip()}", file=sys.stderr)
         return []
     steps = [json.loads(line) | {"network": model.stem} for line in done.stdout.splitlines()[:-1]]
-    return [step | {"roofline_us": fair_roofline_us(step, args), "own_roofline_us": step["roofline_us"]}
+    return [step | {"roofline_us": fair_roofline_us(step, args), "unchained_us": unchained_roofline_us(step, args)}
             for step in steps]
 
 
@@ -118,9 +121,8 @@ def report(steps: list[dict], least_us: float, most_ratio: float, lines: int) ->
     long_steps = sum(step["us"] > least_us for step in steps)
     print(f"{len(steps)} steps of {len({step['network'] for step in steps})} networks. Of the {long_steps} over "
           f"{least_us:g} us, {len(cliffs)} take more than {most_ratio:g} times their roofline.")
-    chains = [step["us"] / step["own_roofline_us"] for step in steps if ";" in step["work"] and step["us"] > least_us]
-    print(f"Without their inner maps, {sum(ratio > most_ratio for ratio in chains)} of the {len(chains)} chains among "
-          f"them do, by up to {max(chains, default=0):.1f} times.")
+    if chains := [step["us"] / step["unchained_us"] for step in cliffs if ";" in step["work"]]:
+        print(f"{len(chains)} of those are chains: up to {max(chains):.1f} times the roofline with inner maps.")
     return not cliffs
 
 
