@@ -31,16 +31,39 @@ void device_batch_release(device_batch *device)
     cudaFree(device->memory);
 }
 
+static bool is_prepared(const staged_batch *staged, size_t place)
+{
+    return !staged->pictures[place].across.outputs;
+}
+
+/* The slot of a picture that the GPU decoded holds only its taps, which take longer to ask for than to copy.
+ * So a run of such slots goes as the rows of one copy. */
+static cnnrt_status upload_slots(const device_batch *device, const staged_batch *staged, size_t first,
+                                 size_t end)
+{
+    enum { SMALL_BYTES = 32 << 10 };
+    for (size_t place = first, next; place < end; place = next) {
+        size_t width = staged->used_bytes[place];
+        const bool is_small = width <= SMALL_BYTES && !is_prepared(staged, place);
+        for (next = place + 1;
+             is_small && next < end && staged->used_bytes[next] <= SMALL_BYTES && !is_prepared(staged, next);
+             next++)
+            width = staged->used_bytes[next] > width ? staged->used_bytes[next] : width;
+        char *to = is_prepared(staged, place) ? device->batch + place * staged->item_bytes
+                                              : device->memory + place * staged->slot_bytes;
+        const size_t pitch = staged->slot_bytes, rows = next - place;
+        const char *from = staged->slots + place * pitch;
+        CUDA_TRY(rows > 1 ? cudaMemcpy2DAsync(to, pitch, from, pitch, width, rows, cudaMemcpyHostToDevice,
+                                              device->stream)
+                          : cudaMemcpyAsync(to, from, width, cudaMemcpyHostToDevice, device->stream));
+    }
+    return CNNRT_OK;
+}
+
 cnnrt_status device_batch_prepare(const device_batch *device, const staged_batch *staged, size_t first,
                                   size_t end)
 {
-    for (size_t place = first; place < end; place++) {
-        const bool is_prepared = !staged->pictures[place].across.outputs;
-        char *to = is_prepared ? device->batch + place * staged->item_bytes
-                               : device->memory + place * staged->slot_bytes;
-        CUDA_TRY(cudaMemcpyAsync(to, staged->slots + place * staged->slot_bytes, staged->used_bytes[place],
-                                 cudaMemcpyHostToDevice, device->stream));
-    }
+    TRY(upload_slots(device, staged, first, end));
     CUDA_TRY(cudaMemcpyAsync(device->pictures + first, staged->pictures + first,
                              (end - first) * sizeof(picture), cudaMemcpyHostToDevice, device->stream));
     const image_layout *layout = &staged->recipe.layout;
