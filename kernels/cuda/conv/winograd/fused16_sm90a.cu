@@ -184,7 +184,7 @@ template <class T, int ROWS> struct patch_rows {
     }
 };
 
-template <class T, int ROWS> struct tile_acc {
+template <class T, int ROWS, bool PLAIN> struct tile_acc {
     const fused_job &job;
     const int group;
     ring pixels, weights;
@@ -249,12 +249,12 @@ template <class T, int ROWS> struct tile_acc {
             sum_pass(true);
             outputs.scale_and_add({2 * inverse.x, 2 * inverse.y}, bias);
             outputs.with_residual(place, [](float &output, float residual) { output += residual; });
-            outputs.finish(place);
+            outputs.template finish<PLAIN>(place);
         }
     }
 };
 
-template <class T, int ROWS>
+template <class T, int ROWS, bool PLAIN>
 __global__ void __launch_bounds__(FUSED_THREADS, 1) winograd_fused16(const __grid_constant__ fused_job job)
 {
     extern __shared__ __align__(1024) char shared[];
@@ -274,13 +274,16 @@ __global__ void __launch_bounds__(FUSED_THREADS, 1) winograd_fused16(const __gri
     } else {
         take_registers_to<224>();
         pdl_wait_and_trigger();
-        tile_acc<T, ROWS>{job, warp / 4, pixels, weights}.run();
+        tile_acc<T, ROWS, PLAIN>{job, warp / 4, pixels, weights}.run();
     }
 }
 
 template <int ROWS> auto kernel_for(const problem *p)
 {
-    return p->output.type == ELEM_F16 ? winograd_fused16<half, ROWS> : winograd_fused16<bfloat, ROWS>;
+    const bool is_half = p->output.type == ELEM_F16;
+    if (epilogue_is_plain(p))
+        return is_half ? winograd_fused16<half, ROWS, true> : winograd_fused16<bfloat, ROWS, true>;
+    return is_half ? winograd_fused16<half, ROWS, false> : winograd_fused16<bfloat, ROWS, false>;
 }
 
 } // namespace

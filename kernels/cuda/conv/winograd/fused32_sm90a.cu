@@ -75,7 +75,7 @@ template <int PARTS, int CHANNELS> struct fused_acc {
         }
     }
 
-    __device__ void run(uint32_t base)
+    template <bool PLAIN> __device__ void run(uint32_t base)
     {
         ring steps = memory::steps(base);
 #pragma unroll 1
@@ -88,12 +88,12 @@ template <int PARTS, int CHANNELS> struct fused_acc {
 #pragma unroll 1
             for (int block = 0; block < job.input_blocks; block++) add_block(steps, weight_inverse);
             outputs.scale_and_add({1, 1}, place_in(index).bias());
-            outputs.finish(place_in(index));
+            outputs.template finish<PLAIN>(place_in(index));
         }
     }
 };
 
-template <int PARTS, int CHANNELS>
+template <int PARTS, int CHANNELS, bool PLAIN>
 __global__ void __launch_bounds__(FUSED_THREADS, 1) winograd_fused32(const __grid_constant__ fused_job job)
 {
     extern __shared__ __align__(1024) char shared[];
@@ -109,13 +109,16 @@ __global__ void __launch_bounds__(FUSED_THREADS, 1) winograd_fused32(const __gri
         fused_input<PARTS, CHANNELS>{job, base, warp - PRODUCT_WARPS}.run();
     } else {
         if constexpr (memory::GROUPS == 2) take_registers_to<216>();
-        fused_acc<PARTS, CHANNELS>{job, warp}.run(base);
+        fused_acc<PARTS, CHANNELS>{job, warp}.template run<PLAIN>(base);
     }
 }
 
 template <int CHANNELS> auto kernel_for(const problem *p)
 {
-    return fused_parts(p) == 2 ? winograd_fused32<2, CHANNELS> : winograd_fused32<1, CHANNELS>;
+    if (epilogue_is_plain(p))
+        return fused_parts(p) == 2 ? winograd_fused32<2, CHANNELS, true>
+                                   : winograd_fused32<1, CHANNELS, true>;
+    return fused_parts(p) == 2 ? winograd_fused32<2, CHANNELS, false> : winograd_fused32<1, CHANNELS, false>;
 }
 
 } // namespace

@@ -110,11 +110,12 @@ template <class T, int ROWS> struct pair_outputs {
         });
     }
 
-    /* The outputs already hold their bias and residual. */
-    __device__ void finish(const output_place &place)
+    /* The outputs already hold their bias and residual. The activations double a kernel's code, and fetching
+     * across them costs its first launch in a run 5 us, so a PLAIN instance does without. */
+    template <bool PLAIN> __device__ void finish(const output_place &place)
     {
         const conv_epilogue &e = place.job.epilogue;
-        if (__builtin_expect(e.is_plain, true)) return store(place, e.act.alpha, e.act.beta);
+        if (PLAIN) return store(place, e.act.alpha, e.act.beta);
         activate_tile<T>(e.act, left), activate_tile<T>(e.act, right);
         store(place, -INFINITY, INFINITY);
     }
