@@ -12,7 +12,7 @@ enum { USUAL_SIDE = 224, YOLO_SIDE = 640, USUAL_BATCH = 32, BATCH_PIXELS = USUAL
 /* The GPU's decoders take several pictures at a time, so they get larger batches. Opening and closing nvJPEG
  * takes about a second, which only a long list repays. Decoding on the CPU meanwhile gains nothing: with
  * every core busy, the opening takes twice as long. */
-enum { DECODING_BATCH_FACTOR = 2, LEAST_IMAGES_A_WORKER = 1024 };
+enum { DECODING_BATCH_FACTOR = 4, LEAST_IMAGES_A_WORKER = 1024 };
 
 int64_t decoding_workers(const network *net)
 {
