@@ -6,7 +6,8 @@
  * may be read before the wait. Activations are never read with __ldg or through a const __restrict__
  * pointer, which lets the compiler move the load above the wait.
  *
- * Asking for the same split of L1 and shared memory in every launch gains nothing. */
+ * Asking for the same split of L1 and shared memory in every launch gains nothing. Touching each line of a
+ * kernel's arguments before the wait, to warm the constant cache, loses 1%. */
 #ifndef CNNRT_KERNELS_CUDA_DEVICE_LAUNCH_CUH
 #define CNNRT_KERNELS_CUDA_DEVICE_LAUNCH_CUH
 
