@@ -82,6 +82,11 @@ bool all_epilogues_are_plain(const problem *last)
     return true;
 }
 
+float softmax_refused_input(const problem *p)
+{
+    return p->params.across.watch == WATCH_NOT_FINITE ? -INFINITY : NAN;
+}
+
 bool requantisation_is_plain(const problem *p)
 {
     return p->output.type == ELEM_Q8 && activation_is_clip(p->params.conv.activation) &&

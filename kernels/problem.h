@@ -142,6 +142,10 @@ typedef struct window {
     int size[2], stride[2], dilation[2], pad_begin[2], pad_end[2];
 } window;
 
+/* clang-format off */
+#define ONE_TAP ((window){.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}})
+/* clang-format on */
+
 /* How far a window's last tap lies from its first. */
 static inline int64_t window_halo(const window *w, int axis)
 {
@@ -497,6 +501,9 @@ static inline bool conv_is_quantised(const problem *p)
  * the code that it jumps over would cost them 5 to 15%. */
 bool epilogue_is_plain(const problem *p);
 bool all_epilogues_are_plain(const problem *last); /* Of a chain's links. */
+
+/* The input that makes its whole row NaN, as a NaN does. See across_params. */
+float softmax_refused_input(const problem *p);
 
 /* At most a rounding, a residual and a clip, from codes to codes. */
 bool requantisation_is_plain(const problem *p);

@@ -8,7 +8,7 @@
 static void softmax_line(const problem *p, const launch_args *args, const walk *inner, const walk_row *origin)
 {
     const float largest = line_max(p, args, inner, origin);
-    const float refused = p->params.across.watch == WATCH_NOT_FINITE ? -INFINITY : NAN;
+    const float refused = softmax_refused_input(p);
     double sum = 0, weighted_sum = 0;
     float x[ROW_ELEMS], table[ROW_ELEMS];
     walk_row row;

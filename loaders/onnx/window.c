@@ -67,7 +67,7 @@ void onnx_read_window(node_reader *r)
     window_attributes *a = &r->node->attributes.window;
     window *w = &a->window;
     *w = (window){.stride = {1, 1}, .dilation = {1, 1}};
-    a->depth = (window){.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
+    a->depth = ONE_TAP;
     if (a->pool == POOL_MAX && r->node->op == MODEL_POOL && r->second_output_is_read)
         r->node->output_count = 2;
     read_sides(r, "kernel_shape", 1, MAX_WINDOW_VALUE, w->size, NULL);

@@ -37,10 +37,6 @@ typedef struct value {
     const weight_steps *steps; /* Or NULL. */
 } value;
 
-/* clang-format off */
-#define ONE_TAP ((window){.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}})
-/* clang-format on */
-
 typedef enum node_kind {
     /* An operation of kernels/problem.h, with these differences. A convolution's bias is optional, and its
      * fusions are 0: a quantised one has a CONV_STEP. The inputs of OP_ELEMENTWISE and OP_LAYER_NORM

@@ -23,11 +23,8 @@ static const float ZERO = 0, ONE = 1;
 
 static bool read_per_channel(const graph *g, int v, const shape *full, int channel_axis, per_channel *out)
 {
-    const value *constant = &g->values[v];
-    const int axis = channel_axis - (full->rank - constant->shape.rank);
-    const int64_t count = shape_elems(&constant->shape);
-    if (!constant->constant || (count > 1 && (axis < 0 || constant->shape.dims[axis] != count))) return false;
-    *out = (per_channel){constant->constant, count > 1};
+    if (!is_per_channel(g, v, full->rank, channel_axis)) return false;
+    *out = (per_channel){g->values[v].constant, shape_elems(&g->values[v].shape) > 1};
     return true;
 }
 

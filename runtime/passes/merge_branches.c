@@ -10,21 +10,14 @@ typedef struct branch {
     struct window window;
 } branch;
 
-static bool is_for_channels(const graph *g, int v)
-{
-    const shape *s = &g->values[v].shape;
-    return g->values[v].constant &&
-           (shape_elems(s) == 1 || (s->rank >= 3 && s->dims[s->rank - 3] == shape_elems(s)));
-}
-
 static branch branch_of(const graph *g, const value_use *uses, int v)
 {
     const node *n = sole_producer(g, uses, v);
     if (ends_with_bias(n) && node_computes(n, OP_CONV) && !g->values[n->inputs[CONV_FILTER]].steps)
         return (branch){n->inputs[CONV_INPUT], n, node_input(n, CONV_SCALE), node_input(n, CONV_BIAS),
                         n->params.conv.window};
-    if (is_plain(n, EW_MUL_ADD) && same_shape(g, n->inputs[0], v) && is_for_channels(g, n->inputs[1]) &&
-        is_for_channels(g, n->inputs[2]))
+    if (is_plain(n, EW_MUL_ADD) && same_shape(g, n->inputs[0], v) &&
+        is_per_channel(g, n->inputs[1], 4, AXIS_C) && is_per_channel(g, n->inputs[2], 4, AXIS_C))
         return (branch){n->inputs[0], NULL, n->inputs[1], n->inputs[2], ONE_TAP};
     return (branch){v, NULL, NO_VALUE, NO_VALUE, ONE_TAP};
 }
@@ -51,11 +44,6 @@ static bool covers(const graph *g, const branch *wide, const branch *other)
     /* A bare x is a residual, which costs little. A weight of about 1 in 16 bits would lose its last digits,
      * but depthwise weights stay fp32. */
     return other->scale != NO_VALUE || g->values[wide->conv->inputs[CONV_FILTER]].shape.dims[1] == 1;
-}
-
-static float number_for(const graph *g, int v, int64_t channel, float absent)
-{
-    return v == NO_VALUE ? absent : g->values[v].floats[channel % shape_elems(&g->values[v].shape)];
 }
 
 static void add_branch(const graph *g, const branch *b, const window *wide, const shape *s, float *filter,

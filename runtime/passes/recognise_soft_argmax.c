@@ -10,11 +10,6 @@ typedef struct weighted_sum {
     float scale, shift;
 } weighted_sum;
 
-static float only_number(const graph *g, int v, float absent)
-{
-    return v == NO_VALUE ? absent : g->values[v].floats[0];
-}
-
 static bool read_filter(const graph *g, const node *n, weighted_sum *out)
 {
     const shape *result = &g->values[n->output].shape;
@@ -25,8 +20,8 @@ static bool read_filter(const graph *g, const node *n, weighted_sum *out)
         return false;
     if (axis < 0 || result->dims[axis] != 1) return false;
     *out = (weighted_sum){n->inputs[CONV_INPUT], axis, g->values[n->inputs[CONV_FILTER]].floats,
-                          only_number(g, node_input(n, CONV_SCALE), 1),
-                          only_number(g, node_input(n, CONV_BIAS), 0)};
+                          number_for(g, node_input(n, CONV_SCALE), 0, 1),
+                          number_for(g, node_input(n, CONV_BIAS), 0, 0)};
     return true;
 }
 

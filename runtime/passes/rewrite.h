@@ -69,6 +69,21 @@ static inline const float *scalar_of(const graph *g, int v)
                                                                                   : NULL;
 }
 
+/* Whether v is a constant of one number, or of one for each channel of a result of this rank. */
+static inline bool is_per_channel(const graph *g, int v, int rank, int channel_axis)
+{
+    const value *own = &g->values[v];
+    const int axis = channel_axis - (rank - own->shape.rank);
+    const int64_t count = shape_elems(&own->shape);
+    return own->constant && (count <= 1 || (axis >= 0 && own->shape.dims[axis] == count));
+}
+
+/* Of such a constant, which may be NO_VALUE. */
+static inline float number_for(const graph *g, int v, int64_t channel, float absent)
+{
+    return v == NO_VALUE ? absent : g->values[v].floats[channel % shape_elems(&g->values[v].shape)];
+}
+
 /* The node that writes v, if only one operand in the whole graph reads v. Otherwise NULL. */
 static inline node *sole_producer(const graph *g, const value_use *uses, int v)
 {

@@ -93,16 +93,16 @@ __device__ inline float apply_ramp(const channel_ramp &ramp, float x)
 
 /* T is the type that the results will be rounded to. Codes get the exact SiLU, so that their ties stay. Give
  * it up to 16 values at a time: with more, the assembler keeps them apart from those of the other branches,
- * and spills. */
-template <class T = float, int COUNT>
+ * and spills. PLAIN promises an activation that holds the bounds of a clip. */
+template <class T = float, bool PLAIN = false, int COUNT>
 __device__ inline void activate_all(const gpu_activation &act, float (&values)[COUNT])
 {
     const auto each = [&](auto function) {
 #pragma unroll
         for (int i = 0; i < COUNT; i++) function(values[i]);
     };
-    if (act.kind == ACT_NONE) return;
-    if (act.kind == ACT_CLIP) return each([&](float &x) { x = clip(x, act.alpha, act.beta); });
+    if (!PLAIN && act.kind == ACT_NONE) return;
+    if (PLAIN || act.kind == ACT_CLIP) return each([&](float &x) { x = clip(x, act.alpha, act.beta); });
     if (act.kind == ACT_SILU)
         return each([&](float &x) { x = sizeof(T) == 2 ? silu_by_tanh(x) : x * fast_sigmoid(x); });
     if (act.kind == ACT_HARD_SWISH)

@@ -141,6 +141,12 @@ template <class Sum, int COUNT> __device__ inline void wgmma_wait(Sum (&d)[COUNT
     pin_accumulators(d);
 }
 
+/* Barrier 0 is the whole block's. */
+__device__ inline void sync_warpgroup(int group)
+{
+    asm volatile("bar.sync %0, 128;" ::"r"(1 + group) : "memory");
+}
+
 /* A warpgroup that only moves data hands registers to those that hold sums. */
 template <int COUNT> __device__ inline void give_up_registers_to()
 {

@@ -53,8 +53,7 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
     const launch_shape shape = job.prepare(config, args);
     const auto kernel =
         with_packet_type(job.vectors, job.input.type, [](auto zero) { return &soft_argmax<decltype(zero)>; });
-    return launch_kernel(kernel, shape, args, job, input_of(p, args, 1),
-                         p->params.across.watch == WATCH_NOT_FINITE ? -INFINITY : NAN);
+    return launch_kernel(kernel, shape, args, job, input_of(p, args, 1), softmax_refused_input(p));
 }
 
 } // namespace

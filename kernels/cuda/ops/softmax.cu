@@ -44,8 +44,7 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
     const launch_shape shape = job.prepare(config, args);
     const auto kernel =
         with_packet_type(job.vectors, job.input.type, [](auto zero) { return &softmax<decltype(zero)>; });
-    return launch_kernel(kernel, shape, args, job,
-                         p->params.across.watch == WATCH_NOT_FINITE ? -INFINITY : NAN);
+    return launch_kernel(kernel, shape, args, job, softmax_refused_input(p));
 }
 
 } // namespace

@@ -36,18 +36,20 @@ static bool is_prepared(const staged_batch *staged, size_t place)
     return !staged->pictures[place].across.outputs;
 }
 
+static bool is_small(const staged_batch *staged, size_t place)
+{
+    enum { SMALL_BYTES = 32 << 10 };
+    return staged->used_bytes[place] <= SMALL_BYTES && !is_prepared(staged, place);
+}
+
 /* The slot of a picture that the GPU decoded holds only its taps, which take longer to ask for than to copy.
  * So a run of such slots goes as the rows of one copy. */
 static cnnrt_status upload_slots(const device_batch *device, const staged_batch *staged, size_t first,
                                  size_t end)
 {
-    enum { SMALL_BYTES = 32 << 10 };
     for (size_t place = first, next; place < end; place = next) {
         size_t width = staged->used_bytes[place];
-        const bool is_small = width <= SMALL_BYTES && !is_prepared(staged, place);
-        for (next = place + 1;
-             is_small && next < end && staged->used_bytes[next] <= SMALL_BYTES && !is_prepared(staged, next);
-             next++)
+        for (next = place + 1; next < end && is_small(staged, place) && is_small(staged, next); next++)
             width = staged->used_bytes[next] > width ? staged->used_bytes[next] : width;
         char *to = is_prepared(staged, place) ? device->batch + place * staged->item_bytes
                                               : device->memory + place * staged->slot_bytes;

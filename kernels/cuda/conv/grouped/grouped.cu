@@ -104,9 +104,7 @@ __device__ void write_accumulators(const conv_epilogue &e, const int (&pixels)[2
         for (int v = 0; v < RUN; v++)
             values[i * RUN + v] = acc[(first + v) / 2][i / RUNS * 2 + v % 2] + residual[v];
     }
-#pragma unroll
-    for (int i = 0; PLAIN && i < 4 * BLOCKS; i++) values[i] = clip(values[i], e.act.alpha, e.act.beta);
-    if constexpr (!PLAIN) activate_all<T>(e.act, values);
+    activate_all<T, PLAIN>(e.act, values);
 #pragma unroll
     for (int i = 0; i < 2 * RUNS; i++) {
         float run[RUN];

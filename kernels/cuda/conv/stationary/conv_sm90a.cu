@@ -10,8 +10,8 @@
  * Tile      8 x 8 pixels. TMA loads their patch once, and each step reads it at an offset from a table.
  * Roles     None. Up to four warpgroups share the block's weights, and each loads, multiplies and finishes
  *           tiles of its own. So one's epilogue runs beside the others' products.
- * Weak at   Small batches, which do not repay each SM's copy of the filter. Under 64 channels a step waits
- * for shared memory, since it reads 64 pixels however few its columns are. */
+ * Weak at   Small batches, which do not repay each SM's copy of the filter. Under 64 channels a step
+ *           waits for shared memory, since it reads 64 pixels however few its columns are. */
 #include "kernels/cuda/conv/stationary/outputs.cuh"
 #include "kernels/cuda/device/launch.cuh"
 #include "kernels/cuda/device/tensor_map.h"
@@ -26,11 +26,6 @@ namespace
 struct input_maps {
     CUtensorMap of_parity[2];
 };
-
-__device__ inline void sync_warpgroup(int group)
-{
-    asm volatile("bar.sync %0, 128;" ::"r"(1 + group) : "memory");
-}
 
 template <class T>
 __device__ inline void load_patch(const input_maps &maps, const stationary_args &a, int index,

@@ -107,7 +107,7 @@ const char *quantised_stem_launch(const problem *p, const kernel_config *config,
     const stem_codes codes = {code_scale(p->inputs[CONV_INPUT].quantisation), requantisation(p, args)};
     CUtensorMap output;
     if (const char *failure =
-            map_rectangles({&p->output, args->output, false, 64}, a.layout.tile[1], 1, &output))
+            map_rectangles({&p->output, args->output, false, STEM_CHANNELS}, a.layout.tile[1], 1, &output))
         return failure;
     const requantisation &q = codes.epilogue;
     const bool only_saturates = requantisation_is_plain(p) && !q.rounds && !q.clips && q.output.zero == 0;

@@ -22,7 +22,7 @@ static problem product_of(const problem *p)
     const tensor *x = &p->inputs[CONV_INPUT];
     const int64_t channels = all_channels(p), rows = x->dims[AXIS_N] * x->dims[AXIS_H];
     problem conv = {.op = OP_CONV, .precision = p->precision, .params = p->params};
-    conv.params.conv.window = (window){.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
+    conv.params.conv.window = ONE_TAP;
     conv.inputs[CONV_INPUT] =
         tensor_pixels(x->type, (int64_t[]){1, x->dims[AXIS_C], rows, x->dims[AXIS_W]}, tensor_pixel_pitch(x));
     conv.inputs[CONV_FILTER] = tensor_dense(ELEM_F32, 4, (int64_t[]){channels, x->dims[AXIS_C], 1, 1});

@@ -256,9 +256,7 @@ __device__ void write_pixels(const staged_job &job, const warp_tile &t, float (&
             for (int c = 0; c < 2; c++) results[2 * i + c] += residual[c];
         }
     }
-#pragma unroll
-    for (int i = 0; PLAIN && i < 2 * SIDE * SIDE; i++) results[i] = clip(results[i], e.act.alpha, e.act.beta);
-    if constexpr (!PLAIN) activate_all(e.act, results);
+    activate_all<float, PLAIN>(e.act, results);
 #pragma unroll
     for (int i = 0; i < SIDE * SIDE; i++)
         if (pixel_at(i) >= 0)

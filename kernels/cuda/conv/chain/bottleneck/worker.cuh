@@ -126,7 +126,7 @@ template <class T, int N, bool PLAIN> class chain_worker
     __device__ void publish() const
     {
         fence_for_async_readers();
-        asm volatile("bar.sync %0, 128;" ::"r"(1 + worker) : "memory");
+        sync_warpgroup(worker);
     }
 
     __device__ void release(uint32_t empty_barrier) const
