@@ -138,7 +138,6 @@ def main() -> int:
     parser.add_argument("--steps", type=Path, help="write every step to this file, as JSON lines")
     parser.add_argument("--fp32-tflops", type=float, default=67, help="of the ordinary cores (default: an H100's)")
     parser.add_argument("--gb-per-s", type=float, default=3352, help="of the memory (default: an H100's)")
-    parser.add_argument("--kernels", help="as infer takes it")
     parser.add_argument("--least-us", type=float, default=20)
     parser.add_argument("--most-ratio", type=float, default=5)
     parser.add_argument("--lines", type=int, default=60)
@@ -151,7 +150,6 @@ def main() -> int:
         if args.export:
             return 0
         command = [args.infer, "--batch", args.batch, "--precision", args.precision]
-        command += ["--kernels", args.kernels] if args.kernels else []
         profiles = [profile(command, model, args) for model in [*wanted, *args.models]]
     steps = list(itertools.chain(*profiles))
     if args.steps:

@@ -6,6 +6,7 @@ The random graphs' scales are powers of two, so their arithmetic is exact, and e
 
 import functools
 import json
+import re
 import sys
 
 import numpy as np
@@ -178,14 +179,14 @@ def plan_of(args, fill, *words):
 
 
 def plans_for_an_h100(args):
-    faults = []
+    faults, tiled = [], "wgmma|stationary"
     for fill, wanted in (
-        (bottleneck, [("stem", "f32>q8", "+convert +max_pool"), ("sm90", "q8>q8", ""),
-                      ("sm90", "q8,q8>q8", "+round +residual"), ("reduce", "q8>q8", ""), ("", "q8>f32", "+round")]),
-        (strided_shortcut, [("", "f32>q8", ""), ("sm90", "q8>q8", ""), ("sm90", "q8>q8", "32 -> 8x128x16x16"),
-                            ("sm90", "q8,q8>q8", "+round +residual"), ("", "q8>f32", "")]),
-        (detector_block, [("elementwise", "f32>q8", ""), ("sm90", "q8>q8", "+round silu"),
-                          ("sm90", "q8>q8", "+round silu"), ("sm90", "q8>f16", "+round silu"), ("", "f16>f32", "")]),
+        (bottleneck, [("stem", "f32>q8", "+convert +max_pool"), (tiled, "q8>q8", ""),
+                      (tiled, "q8,q8>q8", "+round +residual"), ("reduce", "q8>q8", ""), ("", "q8>f32", "+round")]),
+        (strided_shortcut, [("", "f32>q8", ""), (tiled, "q8>q8", ""), (tiled, "q8>q8", "32 -> 8x128x16x16"),
+                            (tiled, "q8,q8>q8", "+round +residual"), ("", "q8>f32", "")]),
+        (detector_block, [("elementwise", "f32>q8", ""), (tiled, "q8>q8", "+round silu"),
+                          (tiled, "q8>q8", "+round silu"), (tiled, "q8>f16", "+round silu"), ("", "f16>f32", "")]),
         (upsampled_and_kept, [("", "f32>f16", "relu"), ("", "f16>f32", "sigmoid"), ("", "f16>q8", ""),
                               ("resize", "q8>q8", ""), ("", "q8>f32", "")]),
     ):  # fmt: skip
@@ -193,7 +194,7 @@ def plans_for_an_h100(args):
         if "without CUDA" in message:
             return []
         matches = len(found) == len(wanted) and all(
-            kernel in step["kernel"] and step["types"] == types and step["work"].endswith(end)
+            re.search(kernel, step["kernel"]) and step["types"] == types and step["work"].endswith(end)
             for step, (kernel, types, end) in zip(found, wanted, strict=False)
         )
         if not matches:
