@@ -92,6 +92,8 @@ pending_step pending_copy(const char *name, const view *from, const view *to);
 /* Appends the step. Its outputs, in *d too, are then ready to be read. */
 cnnrt_status pending_add(builder *b, pending_step *d);
 cnnrt_status add_milestone(builder *b, milestone added, int *id);
+/* The step whose whole output these pixels are, or NO_STEP. */
+int pending_maker_of(const builder *b, const view *operand);
 
 /* choose/steps.c: chooses d's kernel, and returns its score. */
 double pending_choose(builder *b, pending_step *d);

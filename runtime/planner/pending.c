@@ -74,3 +74,16 @@ cnnrt_status pending_add(builder *b, pending_step *d)
     steps[b->step_count++] = *d;
     return CNNRT_OK;
 }
+
+int pending_maker_of(const builder *b, const view *operand)
+{
+    const int index = operand->ready == AT_START ? NO_STEP : b->milestones[operand->ready].step;
+    if (tensor_pixel_pitch(&operand->tensor) == 0 || index == NO_STEP) return NO_STEP;
+    const view *made = &b->steps[index].output;
+    const bool same = made->tensor.rank == 4 && made->place.buffer == operand->place.buffer &&
+                      made->place.offset_bytes == operand->place.offset_bytes &&
+                      tensor_same_type(&made->tensor, &operand->tensor) &&
+                      !memcmp(made->tensor.dims, operand->tensor.dims, sizeof(int64_t[4])) &&
+                      tensor_pixel_pitch(&made->tensor) == tensor_pixel_pitch(&operand->tensor);
+    return same ? index : NO_STEP;
+}

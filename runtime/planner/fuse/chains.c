@@ -25,20 +25,6 @@ static bool can_be_link(const pending_step *d)
     return d->op == OP_CONV && !d->absorbed && !d->before && d->outputs[1].tensor.rank == 0;
 }
 
-/* The step whose whole output the operand is, or NO_STEP. */
-static int maker_of(const builder *b, const view *operand)
-{
-    const int index = operand->ready == AT_START ? NO_STEP : b->milestones[operand->ready].step;
-    if (operand->tensor.rank != 4 || index == NO_STEP) return NO_STEP;
-    const view *made = &b->steps[index].output;
-    const bool same = made->tensor.rank == 4 && made->place.buffer == operand->place.buffer &&
-                      made->place.offset_bytes == operand->place.offset_bytes &&
-                      tensor_same_type(&made->tensor, &operand->tensor) &&
-                      !memcmp(made->tensor.dims, operand->tensor.dims, sizeof(int64_t[4])) &&
-                      tensor_pixel_pitch(&made->tensor) == tensor_pixel_pitch(&operand->tensor);
-    return same ? index : NO_STEP;
-}
-
 /* Ties the links together. Returns false if an operand from memory might depend on a map that they store. */
 static bool tie_links(const builder *b, const chain *c, pending_step *const *links)
 {
@@ -53,7 +39,7 @@ static bool tie_links(const builder *b, const chain *c, pending_step *const *lin
             const view *read = &link->inputs[operand];
             const bool is_map = operand == CONV_INPUT || operand == CONV_RESIDUAL;
             int from = i + 1;
-            while (from < c->count && !(is_map && c->steps[from] == maker_of(b, read))) from++;
+            while (from < c->count && !(is_map && c->steps[from] == pending_maker_of(b, read))) from++;
             if (from == c->count) {
                 last_loaded = (int)max_i64(last_loaded, read->ready);
                 continue;
@@ -91,7 +77,7 @@ static cnnrt_status extend(builder *b, const chain *c, chain_list *found)
     for (int i = 0; i < c->count && c->count < MAX_LINKS; i++) {
         for (size_t map = 0; map < COUNT_OF(MAPS); map++) {
             const view *read = &b->steps[c->steps[i]].inputs[MAPS[map]];
-            const int maker = maker_of(b, read);
+            const int maker = pending_maker_of(b, read);
             if (maker == NO_STEP || maker >= c->steps[c->count - 1] || !can_be_link(&b->steps[maker]))
                 continue;
             chain longer = *c;

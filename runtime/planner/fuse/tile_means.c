@@ -21,16 +21,10 @@ static bool averages_images(const pending_step *d)
 /* The convolution that writes exactly this view, and nothing else. */
 static pending_step *convolution_of(const builder *b, const view *map)
 {
-    const int index = b->milestones[map->ready].step;
+    const int index = pending_maker_of(b, map);
     pending_step *conv = index == NO_STEP ? NULL : &b->steps[index];
-    if (!conv || conv->op != OP_CONV || conv->outputs[1].tensor.rank ||
-        conv->params.conv.fusions & FUSE_MAX_POOL || map->tensor.rank != 4)
-        return NULL;
-    const tensor *written = &conv->output.tensor;
-    const bool same = conv->output.place.offset_bytes == map->place.offset_bytes &&
-                      !memcmp(written->dims, map->tensor.dims, 4 * sizeof *written->dims) &&
-                      !memcmp(written->strides, map->tensor.strides, 4 * sizeof *written->strides);
-    return same ? conv : NULL;
+    const bool has_one_map = conv && conv->op == OP_CONV && conv->outputs[1].tensor.rank == 0;
+    return has_one_map && !(conv->params.conv.fusions & FUSE_MAX_POOL) ? conv : NULL;
 }
 
 cnnrt_status fuse_tile_means(builder *b, pending_step *mean)
