@@ -1,6 +1,7 @@
 #include "loaders/file_batch.h"
 
 #include "loaders/exif.h"
+#include "loaders/image_decode.h"
 #include "loaders/jpeg_baseline.h"
 #include "runtime/base/error.h"
 
@@ -55,12 +56,17 @@ static bool defer_to_gpu(const file_batch *f, size_t place, const uint8_t *bytes
     return true;
 }
 
+static pixel_box pixels_read(const void *staged, int width, int height)
+{
+    return staged_batch_pixels_read(staged, width, height);
+}
+
 bool file_batch_put(const file_batch *f, size_t place, const uint8_t *bytes, size_t size, bool may_defer)
 {
     if (may_defer && defer_to_gpu(f, place, bytes, size)) return true;
     f->deferred[place] = (deferred_jpeg){0};
     cnnrt_image *image;
-    cnnrt_status status = cnnrt_image_load_memory(bytes, size, &image);
+    cnnrt_status status = image_load(bytes, size, &(wanted_pixels){pixels_read, &f->staged}, &image);
     if (status == CNNRT_OK) status = staged_batch_put_image(&f->staged, place, &image->info);
     if (status == CNNRT_OK)
         f->results[place] = (cnnrt_fed_image){.width = image->info.width, .height = image->info.height};

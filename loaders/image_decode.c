@@ -15,18 +15,23 @@ cnnrt_status image_damaged(const image_format *format, const char *reason)
     return set_error(CNNRT_ERR_FORMAT, "the %s cannot be decoded: %s", format->name, reason);
 }
 
-static image_decoder *decoder_of(image_codec codec)
+static cnnrt_status decode_as(const image_format *format, const uint8_t *file, size_t size,
+                              const wanted_pixels *wanted, decoded_image *out)
 {
+    (void)wanted;
 #ifdef CNNRT_WITH_LIBJPEG
-    if (codec == CODEC_JPEG) return decode_with_libjpeg;
+    if (format->codec == CODEC_JPEG) return decode_with_libjpeg(format, file, size, wanted, out);
 #endif
+    if (format->codec != CODEC_WEBP) return decode_with_stb(format, file, size, out);
 #ifdef CNNRT_WITH_LIBWEBP
-    if (codec == CODEC_WEBP) return decode_with_libwebp;
+    return decode_with_libwebp(format, file, size, out);
+#else
+    return set_error(CNNRT_ERR_UNSUPPORTED,
+                     "WebP is not supported by a build without libwebp: convert it to JPEG or PNG");
 #endif
-    return codec == CODEC_WEBP ? NULL : decode_with_stb;
 }
 
-cnnrt_status image_decode(const uint8_t *file, size_t size, decoded_image *out)
+cnnrt_status image_decode(const uint8_t *file, size_t size, const wanted_pixels *wanted, decoded_image *out)
 {
     *out = (decoded_image){0};
     if (size > MAX_IMAGE_FILE_BYTES)
@@ -34,11 +39,7 @@ cnnrt_status image_decode(const uint8_t *file, size_t size, decoded_image *out)
                          MAX_IMAGE_FILE_BYTES >> 20);
     const image_format *format;
     TRY(image_format_of(file, size, &format));
-    image_decoder *decode = decoder_of(format->codec);
-    if (!decode)
-        return set_error(CNNRT_ERR_UNSUPPORTED,
-                         "WebP is not supported by a build without libwebp: convert it to JPEG or PNG");
-    const cnnrt_status status = decode(format, file, size, out);
+    const cnnrt_status status = decode_as(format, file, size, wanted, out);
     if (status == CNNRT_OK) return status;
     free(out->pixels);
     *out = (decoded_image){0};

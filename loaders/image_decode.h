@@ -3,6 +3,7 @@
 #define CNNRT_LOADERS_IMAGE_DECODE_H
 
 #include "loaders/image_format.h"
+#include "runtime/image/image.h"
 
 enum { MAX_IMAGE_FILE_BYTES = 1 << 30 };
 
@@ -11,12 +12,23 @@ typedef struct decoded_image {
     int width, height, channels;
 } decoded_image;
 
-cnnrt_status image_decode(const uint8_t *file, size_t size, decoded_image *out);
+/* Given a picture's size, says which of its pixels will be read. A decoder may leave the others unset. */
+typedef struct wanted_pixels {
+    pixel_box (*of)(const void *context, int width, int height);
+    const void *context;
+} wanted_pixels;
+
+/* wanted may be NULL, for all. */
+cnnrt_status image_decode(const uint8_t *file, size_t size, const wanted_pixels *wanted, decoded_image *out);
+/* The same, and then upright: cnnrt_image_load_memory. */
+cnnrt_status image_load(const uint8_t *file, size_t size, const wanted_pixels *wanted, cnnrt_image **out);
 
 /* The decoders that it chooses from. The caller frees the pixels, also after a failure. */
 typedef cnnrt_status image_decoder(const image_format *format, const uint8_t *file, size_t size,
                                    decoded_image *out);
-image_decoder decode_with_stb, decode_with_libjpeg, decode_with_libwebp;
+image_decoder decode_with_stb, decode_with_libwebp;
+cnnrt_status decode_with_libjpeg(const image_format *format, const uint8_t *file, size_t size,
+                                 const wanted_pixels *wanted, decoded_image *out);
 
 /* Their failures. */
 cnnrt_status image_truncated(const image_format *format);

@@ -30,6 +30,7 @@ typedef struct decoder {
     struct jpeg_error_mgr errors;
     jmp_buf failure;
     bool passed_the_end;
+    const wanted_pixels *wanted;
 } decoder;
 
 static void fail(j_common_ptr jpeg)
@@ -79,6 +80,25 @@ static void turn_inks_to_light(decoded_image *image)
     }
 }
 
+/* The codes of the pixels outside are still read, so damage there shows. Only their transforms are spared. */
+static void read_box(struct jpeg_decompress_struct *jpeg, pixel_box box, const decoded_image *out)
+{
+    enum { MARGIN = 4 }; /* At the edge of a cut, the upsampling lacks a neighbour. */
+    JDIMENSION left = (JDIMENSION)max_i64(box.columns.begin - MARGIN, 0),
+               columns =
+                   (JDIMENSION)min_i64(box.columns.begin + box.columns.count + MARGIN, out->width) - left;
+    jpeg_crop_scanline(jpeg, &left, &columns);
+    const JDIMENSION end = (JDIMENSION)(box.rows.begin + box.rows.count);
+    if (box.rows.begin > 0) jpeg_skip_scanlines(jpeg, (JDIMENSION)box.rows.begin);
+    while (jpeg->output_scanline < jpeg->output_height) {
+        /* A skip to the very end would read nothing. */
+        if (jpeg->output_scanline == end) jpeg_skip_scanlines(jpeg, jpeg->output_height - 1 - end);
+        JSAMPROW row =
+            out->pixels + ((size_t)jpeg->output_scanline * (size_t)out->width + left) * (size_t)out->channels;
+        jpeg_read_scanlines(jpeg, &row, 1);
+    }
+}
+
 static cnnrt_status read_picture(const image_format *format, decoder *d, decoded_image *out)
 {
     struct jpeg_decompress_struct *jpeg = &d->jpeg;
@@ -94,11 +114,12 @@ static cnnrt_status read_picture(const image_format *format, decoder *d, decoded
     *out = (decoded_image){malloc(row_bytes * jpeg->output_height), (int)jpeg->output_width,
                            (int)jpeg->output_height, jpeg->output_components};
     if (!out->pixels) return out_of_memory();
-    while (jpeg->output_scanline < jpeg->output_height) {
-        JSAMPROW row = out->pixels + jpeg->output_scanline * row_bytes;
-        jpeg_read_scanlines(jpeg, &row, 1);
-    }
-    if (jpeg->out_color_space == JCS_CMYK) turn_inks_to_light(out);
+    const bool has_inks = jpeg->out_color_space == JCS_CMYK;
+    /* A progressive picture's blocks may be smoothed, with neighbours that a cut takes away. */
+    const bool is_cut = d->wanted && !has_inks && !jpeg->progressive_mode;
+    const pixel_box all = {{0, out->width}, {0, out->height}};
+    read_box(jpeg, is_cut ? d->wanted->of(d->wanted->context, out->width, out->height) : all, out);
+    if (has_inks) turn_inks_to_light(out);
     return CNNRT_OK;
 }
 
@@ -112,12 +133,12 @@ static cnnrt_status run_decoder(const image_format *format, const uint8_t *file,
 }
 
 cnnrt_status decode_with_libjpeg(const image_format *format, const uint8_t *file, size_t size,
-                                 decoded_image *out)
+                                 const wanted_pixels *wanted, decoded_image *out)
 {
     jpeg_survey survey;
     TRY(survey_jpeg(format, file, size, &survey));
-    decoder d = {
-        .errors = {.error_exit = fail, .emit_message = judge_warning, .reset_error_mgr = do_nothing}};
+    decoder d = {.errors = {.error_exit = fail, .emit_message = judge_warning, .reset_error_mgr = do_nothing},
+                 .wanted = wanted};
     d.jpeg.err = &d.errors;
     const cnnrt_status status = run_decoder(format, file, size, &d, out);
     jpeg_destroy_decompress(&d.jpeg);

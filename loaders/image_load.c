@@ -39,13 +39,13 @@ static cnnrt_status turn_upright(decoded_image *image, int orientation)
     return CNNRT_OK;
 }
 
-cnnrt_status cnnrt_image_load_memory(const void *bytes, size_t size, cnnrt_image **out)
+cnnrt_status image_load(const uint8_t *file, size_t size, const wanted_pixels *wanted, cnnrt_image **out)
 {
     if (out) *out = NULL;
-    if ((!bytes && size) || !out) return set_error(CNNRT_ERR_ARGUMENT, "bytes and out must not be NULL");
+    if ((!file && size) || !out) return set_error(CNNRT_ERR_ARGUMENT, "bytes and out must not be NULL");
+    const int orientation = exif_orientation(file, size);
     decoded_image image;
-    TRY(image_decode(bytes, size, &image));
-    const int orientation = exif_orientation(bytes, size);
+    TRY(image_decode(file, size, orientation == EXIF_UPRIGHT ? wanted : NULL, &image));
     const cnnrt_pixel_format format = image.channels == 1   ? CNNRT_PIXELS_GREY
                                       : image.channels == 3 ? CNNRT_PIXELS_RGB
                                                             : CNNRT_PIXELS_RGBA;
@@ -57,6 +57,11 @@ cnnrt_status cnnrt_image_load_memory(const void *bytes, size_t size, cnnrt_image
     else
         free(image.pixels);
     return status;
+}
+
+cnnrt_status cnnrt_image_load_memory(const void *bytes, size_t size, cnnrt_image **out)
+{
+    return image_load(bytes, size, NULL, out);
 }
 
 cnnrt_status cnnrt_image_load_file(const char *path, cnnrt_image **out)

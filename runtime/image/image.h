@@ -23,6 +23,15 @@ typedef struct pixel_walk {
     ptrdiff_t corner, x_step, y_step;
 } pixel_walk;
 
+/* A run of a picture's columns, or of its rows. */
+typedef struct pixel_span {
+    int begin, count;
+} pixel_span;
+
+typedef struct pixel_box {
+    pixel_span columns, rows;
+} pixel_box;
+
 static inline int pixel_bytes(cnnrt_pixel_format format)
 {
     return format == CNNRT_PIXELS_GREY ? 1 : format == CNNRT_PIXELS_RGB || format == CNNRT_PIXELS_BGR ? 3 : 4;

@@ -43,13 +43,17 @@ void staged_batch_release(staged_batch *staged)
     free(staged->used_bytes);
 }
 
-/* The source pixels that the taps along one axis read. */
-typedef struct span {
-    int begin, count;
-} span;
+pixel_box staged_batch_pixels_read(const staged_batch *staged, int width, int height)
+{
+    image_recipe recipe;
+    const cnnrt_image_info image = {.width = width, .height = height};
+    if (image_recipe_make(&image, &staged->preprocess, staged->input, &recipe) != CNNRT_OK)
+        return (pixel_box){{0, width}, {0, height}};
+    return (pixel_box){axis_taps_span(&recipe.x, recipe.filter), axis_taps_span(&recipe.y, recipe.filter)};
+}
 
 static bool append_taps(const staged_batch *staged, size_t place, const axis_crop *crop, picture_taps *out,
-                        span *read)
+                        pixel_span *read)
 {
     axis_taps taps;
     if (axis_taps_create(crop, staged->recipe.filter, &taps) != CNNRT_OK) return false;
@@ -59,14 +63,14 @@ static bool append_taps(const staged_batch *staged, size_t place, const axis_cro
         memcpy(staged->slots + at, taps.first, bytes);
         staged->used_bytes[place] += bytes;
         *out = (picture_taps){(int64_t)at, taps.outputs, taps.pitch};
-        *read = (span){taps.begin, taps.span};
+        *read = (pixel_span){taps.begin, taps.span};
     }
     axis_taps_release(&taps);
     return fits;
 }
 
 static bool describe_picture(const staged_batch *staged, size_t place, const cnnrt_image_info *image,
-                             span *columns, span *rows)
+                             pixel_span *columns, pixel_span *rows)
 {
     image_recipe recipe;
     if (!staged->pictures ||
@@ -85,7 +89,7 @@ bool staged_batch_put_taps(const staged_batch *staged, size_t place, const pixel
 {
     const cnnrt_image_info image = {
         .width = pixels->width, .height = pixels->height, .format = CNNRT_PIXELS_RGB};
-    span columns, rows;
+    pixel_span columns, rows;
     if (!describe_picture(staged, place, &image, &columns, &rows)) return false;
     picture *out = &staged->pictures[place];
     out->pixels_at = pixels->corner + columns.begin * pixels->x_step + rows.begin * pixels->y_step;
@@ -104,7 +108,7 @@ static void copy_colours(const uint8_t *from, size_t count, char *to)
 
 static bool put_pixels(const staged_batch *staged, size_t place, const cnnrt_image_info *image)
 {
-    span columns, rows;
+    pixel_span columns, rows;
     if (!describe_picture(staged, place, image, &columns, &rows)) return false;
     const size_t step = (size_t)pixel_bytes(image->format), kept = step == 4 ? 3 : step;
     const size_t row_bytes = (size_t)columns.count * kept;

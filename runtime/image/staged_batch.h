@@ -25,6 +25,8 @@ cnnrt_status staged_batch_create(const cnnrt_engine *engine, size_t input_index,
                                  const cnnrt_preprocess *options, bool is_for_gpu, staged_batch *out);
 void staged_batch_release(staged_batch *staged);
 
+/* Of a picture of this size, the only pixels that the next call reads. */
+pixel_box staged_batch_pixels_read(const staged_batch *staged, int width, int height);
 cnnrt_status staged_batch_put_image(const staged_batch *staged, size_t place, const cnnrt_image_info *image);
 void staged_batch_put_zeros(const staged_batch *staged, size_t place);
 /* For RGB pixels that will be decoded on the GPU: add their offset there to the picture's pixels_at. */

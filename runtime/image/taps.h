@@ -19,6 +19,9 @@ static inline size_t axis_taps_bytes(const axis_taps *taps)
     return (size_t)taps->outputs * (2 + (size_t)taps->pitch) * sizeof(int32_t);
 }
 
+/* The begin and the span that the taps would have. */
+pixel_span axis_taps_span(const axis_crop *crop, cnnrt_filter filter);
+
 /* For the kept pixels only, so a long strip costs no more than a square. */
 cnnrt_status axis_taps_create(const axis_crop *crop, cnnrt_filter filter, axis_taps *out);
 void axis_taps_release(axis_taps *taps);

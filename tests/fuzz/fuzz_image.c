@@ -9,6 +9,12 @@
 
 enum { SIDE = 6, ITEM_BYTES = 3 * SIDE * SIDE };
 
+static pixel_box middle_third(const void *context, int width, int height)
+{
+    (void)context;
+    return (pixel_box){{width / 3, width / 3 + 1}, {height / 3, height / 3 + 1}};
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const image_format *format;
@@ -24,7 +30,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int width, height;
     const bool is_intact = jpeg_is_intact_baseline(data, size, &width, &height);
     cnnrt_image *image;
-    if (cnnrt_image_load_memory(data, size, &image) != CNNRT_OK) {
+    const cnnrt_status status = image_load(data, size, &(wanted_pixels){middle_third, NULL}, &image);
+    cnnrt_image_destroy(image);
+    REQUIRE(cnnrt_image_load_memory(data, size, &image) == status);
+    if (status != CNNRT_OK) {
         REQUIRE(!image && *cnnrt_last_error());
         REQUIRE(!is_intact || (int64_t)width * height > MAX_IMAGE_PIXELS);
         return 0;

@@ -120,6 +120,12 @@ def test_a_cut_jpeg_with_an_end_marker_is_refused(tmp_path, options, kept):
     assert "truncated" in refused(tmp_path, content[: int(kept * len(content))] + b"\xff\xd9")
 
 
+@pytest.mark.parametrize("options", JPEG_FORMS, ids=str)
+def test_a_cut_below_the_crop_is_refused(tmp_path, options):
+    content = encode(noise_picture(40, 900), "JPEG", **options)
+    assert "truncated" in refused(tmp_path, content[: int(0.98 * len(content))] + b"\xff\xd9")
+
+
 def test_a_progressive_jpeg_without_its_last_scan_is_refused(tmp_path):
     content = encode(PHOTO, "JPEG", progressive=True)
     assert "truncated" in refused(tmp_path, content[: content.rindex(b"\xff\xc4")])

@@ -117,3 +117,18 @@ def test_options_that_cannot_be_meant_are_refused(tmp_path, dtype, options, mess
     PICTURE.save(tmp_path / "picture.png")
     model = echo_model(tmp_path / "m.onnx", (1, 3, 28, 28), dtype)
     assert message in refusal(model, tmp_path / "picture.png", *options.split())
+
+
+@pytest.mark.parametrize("name", ["bilinear", "bicubic"])
+def test_a_jpeg_that_is_decoded_in_part_gives_the_whole_ones_bytes(tmp_path, name):
+    random = np.random.default_rng(1)
+    for kind in ("jpg", "png"):
+        (tmp_path / kind).mkdir()
+    for i in range(120):
+        picture = noise_picture(*np.exp(random.uniform(0.5, 6, 2)).astype(int), i).convert("RGB" if i % 7 else "L")
+        picture.save(tmp_path / f"jpg/{i}.jpg", subsampling=i % 3, progressive=i % 4 == 0, restart_marker_rows=i % 5)
+    model = echo_model(tmp_path / "m.onnx", (1, 20, 20, 3), np.uint8)
+    for jpeg in (tmp_path / "jpg").iterdir():
+        Image.open(jpeg).save(tmp_path / f"png/{jpeg.stem}.png")
+    part, whole = (infer_output(model, tmp_path / kind, "--filter", name, "--resize", 31) for kind in ("jpg", "png"))
+    np.testing.assert_array_equal(part, whole)

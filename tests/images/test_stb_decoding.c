@@ -55,7 +55,7 @@ static void it_agrees_with_the_usual_decoder(void **state)
     const file_bytes *photo = *state;
     decoded_image got, expected;
     assert_int_equal(decode(photo, &got), CNNRT_OK);
-    assert_int_equal(image_decode(photo->data, photo->size, &expected), CNNRT_OK);
+    assert_int_equal(image_decode(photo->data, photo->size, NULL, &expected), CNNRT_OK);
     assert_true(got.width == 451 && got.height == 300 && got.channels == expected.channels);
     for (int i = 0; i < got.width * got.height * got.channels; i++)
         assert_in_range(abs(got.pixels[i] - expected.pixels[i]), 0, LEVELS);
