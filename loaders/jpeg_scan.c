@@ -107,7 +107,8 @@ static inline huffman_skip one_symbol(const huffman_table *table, unsigned peek,
     return table->one[peek].bits ? table->one[peek] : search_codes(table, window);
 }
 
-static inline bool skip_block(bit_reader *in, const huffman_table *dc, const huffman_table *ac)
+static inline __attribute__((always_inline)) bool skip_block(bit_reader *in, const huffman_table *dc,
+                                                             const huffman_table *ac)
 {
     unsigned peek = peek_and_refill(in);
     huffman_skip skip = one_symbol(dc, peek, in->window);
@@ -127,7 +128,8 @@ static inline bool skip_block(bit_reader *in, const huffman_table *dc, const huf
 }
 
 /* Only the bits that fill the last byte may be left over. */
-static bool holds_mcus(const jpeg_scan *scan, size_t mcus, const uint8_t *bytes, size_t size)
+static inline __attribute__((always_inline)) bool skip_mcus(const jpeg_scan *scan, size_t mcus,
+                                                            const uint8_t *bytes, size_t size)
 {
     bit_reader in = {bytes, 0, 0};
     size_t used_bytes = 0;
@@ -138,6 +140,23 @@ static bool holds_mcus(const jpeg_scan *scan, size_t mcus, const uint8_t *bytes,
         used_bytes = (size_t)(in.next - bytes) - in.held / 8;
     }
     return used_bytes == size;
+}
+
+#ifdef __x86_64__
+/* Without BMI2, a shift by a variable takes an Intel core three operations. */
+__attribute__((target("bmi2"))) static bool skip_mcus_bmi2(const jpeg_scan *scan, size_t mcus,
+                                                           const uint8_t *bytes, size_t size)
+{
+    return skip_mcus(scan, mcus, bytes, size);
+}
+#endif
+
+static bool holds_mcus(const jpeg_scan *scan, size_t mcus, const uint8_t *bytes, size_t size)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("bmi2")) return skip_mcus_bmi2(scan, mcus, bytes, size);
+#endif
+    return skip_mcus(scan, mcus, bytes, size);
 }
 
 /* Copies the data up to the next marker, less the zero that follows each 0xff. Returns that marker, or 0. */
