@@ -38,8 +38,10 @@ typedef struct level_constants {
 /* conv/implicit_gemm/wgmma */
 typedef struct wgmma_constants {
     double launch, unpatched_launch, twin_launch, late_start, further_wave;
-    double tap_launch, short_block_launch, shallow_ring_launch, lone_group_launch, fp32_factor;
-    double pairing; /* How soon two blocks share an SM, though others are free. */
+    double tap_launch, short_block_launch, shallow_ring_launch, lone_group_launch, lone_code_launch;
+    double cluster_launch, twin_cluster_launch; /* For each further block of a cluster. */
+    double fp32_factor, twin_fp32_factor;       /* A twin multiplies while the other block converts. */
+    double pairing;                             /* How soon two blocks share an SM, though others are free. */
     double math_factor, crowded_math_factor, lone_block_factor;
     double step, refilling_step, two_group_step_factor;
     double conversion, conversion_rate; /* Of each load in fp32, into high and low parts. */
@@ -50,7 +52,6 @@ typedef struct wgmma_constants {
     double epilogue, epilogue_pixel, residual_pixel, two_group_pixel_factor, wide_pixel_factor;
     double between_tiles, two_group_between_tiles;
     double exchange, exchange_rate, exchange_barrier; /* Split-K. */
-    double cluster_4_share, cluster_8_share;          /* Of the SMs that such clusters can use. */
     double cached_share, early_weight_bytes, memory_wait_share, streaming_share;
     double tf32_narrow_launch, tf32_store_wait_share; /* tf32 has the least arithmetic to hide its bytes. */
     double activation_factor;          /* Clocks of a scheduler, for each instruction of an activation. */
@@ -70,9 +71,12 @@ typedef struct bottleneck_constants {
 
 /* conv/chain/inverted */
 typedef struct inverted_constants {
-    double warp, copy, chunk, expanded, expand_step, tap, filtered, project_step, output; /* Instructions. */
-    double requantise, activation_factor, shared_factor, math_factor, memory_factor;
-    double start, chunk_wait, instruction_wait;
+    double warp, expanded, expand_step, filtered, general, output, project_step, piece,
+        copy; /* Instructions. */
+    double requantise, activation_factor, shared_factor, math_factor, memory_factor, imbalance;
+    double start, first_load_rate, later_wave_share, tail_share;
+    double turn_wait, item_wait, residual_wait, load_wait, chunk_wait;
+    double filter_wait, project_wait; /* For each instruction. */
 } inverted_constants;
 
 /* conv/winograd, in one kernel. A pace is for a block of input channels, and for the end of a tile. */
@@ -101,7 +105,8 @@ typedef struct tiled_constants {
     double idle_share;                                /* Of the clocks that a block's start and end take. */
     double part_share;   /* Of the time for memory, which each part of a cluster adds. */
     double split_factor; /* On the time, in 3xTF32. */
-    double cold_us;      /* For weights and code that have left the caches since the last run. */
+    double simt_factor;
+    double cold_us; /* For weights and code that have left the caches since the last run. */
 } tiled_constants;
 
 /* The mma.sync instruction. */

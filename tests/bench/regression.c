@@ -28,6 +28,13 @@ void regression_add(regression *r, int fold, const double *row, double weight)
         for (int j = 0; j < side && row[i] != 0; j++) form[i * side + j] += weight * row[i] * row[j];
 }
 
+bool regression_involves(const regression *r, int unknown)
+{
+    for (int fold = 0; fold < r->folds; fold++)
+        if (form_of(r, fold)[unknown * (r->unknowns + 1) + unknown] > 0) return true;
+    return false;
+}
+
 void regression_solve(const regression *r, penalty p, int left_out, double *x)
 {
     const int n = r->unknowns, side = n + 1;

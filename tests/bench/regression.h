@@ -2,6 +2,8 @@
 #ifndef CNNRT_TESTS_BENCH_REGRESSION_H
 #define CNNRT_TESTS_BENCH_REGRESSION_H
 
+#include <stdbool.h>
+
 enum { NO_UNKNOWN = -1 };
 
 /* The sum of (error + slopes . x)^2 over each fold's rows, as a quadratic form in (x, 1). */
@@ -15,6 +17,9 @@ void regression_destroy(regression *r);
 
 /* row has the slopes, and then the error. */
 void regression_add(regression *r, int fold, const double *row, double weight);
+
+/* Whether any row has a slope for it. */
+bool regression_involves(const regression *r, int unknown);
 
 typedef struct penalty {
     double ridge; /* Times the sum of the squares of x. */

@@ -111,7 +111,8 @@ static void read_case(reader *r)
     while (network < t->network_count && strcmp(t->networks[network], name) != 0) network++;
     expect(r, network < MAX_NETWORKS, "fewer networks");
     if (network == t->network_count) t->networks[t->network_count++] = region_copy_text(&t->memory, name);
-    *APPEND(r, cases, case) = (timed_case){.network = network, .first_level = t->level_count};
+    const char *label = region_copy_text(&t->memory, next_word(r));
+    *APPEND(r, cases, case) = (timed_case){network, label, .first_level = t->level_count};
     r->first_choice = t->choice_count;
 }
 
@@ -170,22 +171,28 @@ static void read_choice(reader *r)
     snprintf(c->label, sizeof c->label, "%s", r->rest ? r->rest : "");
 }
 
-static void read_run(reader *r)
+static void read_level(reader *r)
 {
     expect(r, r->all.case_count > 0, "a case before it");
-    timed_case *c = &r->all.cases[r->all.case_count - 1];
-    int levels = 0;
-    for (; r->rest; levels++) {
-        timed_level *level = APPEND(r, levels, level);
-        do {
-            expect(r, level->width < MAX_LEVEL_STEPS, "fewer steps in a level");
-            level->choices[level->width++] =
-                r->first_choice + next_index(r, r->all.choice_count - r->first_choice);
-        } while (r->rest && r->rest[-1] == ',');
-        level->us = next_number(r);
-    }
-    expect(r, c->runs++ == 0 || levels == c->levels, "as many levels as the run before has");
-    c->levels = levels;
+    const timed_level level = {.first_step = r->all.step_count, .us = next_number(r)};
+    *APPEND(r, levels, level) = level;
+    r->all.cases[r->all.case_count - 1].levels++;
+    r->all.cases[r->all.case_count - 1].us += level.us;
+}
+
+static void read_step(reader *r)
+{
+    timings *t = &r->all;
+    expect(r, t->level_count > 0, "a level before it");
+    expect(r, t->levels[t->level_count - 1].steps++ < MAX_LEVEL_STEPS, "fewer steps in a level");
+    timed_step *s = APPEND(r, steps, step);
+    s->first_swap = t->swap_count;
+    do {
+        expect(r, s->swaps <= MOST_SWAPS, "fewer swaps");
+        timed_swap *swap = APPEND(r, swaps, swap);
+        swap->choice = r->first_choice + next_index(r, t->choice_count - r->first_choice);
+        if (s->swaps++) swap->added_us = next_number(r);
+    } while (r->rest);
 }
 
 timings read_timings(FILE *file)
@@ -194,7 +201,8 @@ timings read_timings(FILE *file)
         const char *word;
         void (*read)(reader *r);
     } kinds[] = {{"device", read_device}, {"case", read_case},     {"problem", read_problem},
-                 {"link", read_link},     {"choice", read_choice}, {"run", read_run}};
+                 {"link", read_link},     {"choice", read_choice}, {"level", read_level},
+                 {"step", read_step}};
     reader r = {0};
     char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
@@ -210,6 +218,6 @@ timings read_timings(FILE *file)
     free(line);
     for (problem *p = r.all.problems; p != r.all.problems + r.all.problem_count; p++)
         if (p->link.before) p->link.before = p - 1;
-    expect(&r, r.all.level_count > 0 && r.all.device.sm_count > 0, "a device and a run");
+    expect(&r, r.all.step_count > 0 && r.all.device.sm_count > 0, "a device and a step");
     return r.all;
 }

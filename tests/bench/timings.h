@@ -1,13 +1,15 @@
-/* Measured times of the levels of many plans, as text: what the resource model is fitted to.
+/* Measured times of many plans, and of other choices in them, as text: what the resource model is fitted to.
  *
  *     device ARCHITECTURE SMS GHZ GB_PER_S L2 SM_SHARED BLOCK_SHARED REGISTERS THREADS NAME
  *     case NETWORK LABEL
  *     problem OPERATION PRECISION PARAMS TENSOR...   the parameters' words, then each input and output
  *     link FOLLOWS INPUT_FROM RESIDUAL_FROM ON_CHIP  the latest problem's place in a chain
  *     choice KERNEL CONFIGURATION                    for the latest problem
- *     run 0:3.1 4,7:5.25 ...                         for each level, its steps' choices and its microseconds
+ *     level MICROSECONDS                             the plan's next level
+ *     step 4 5:0.25 9:-0.1 ...                       its planned choice, and what others add to the plan's
+ * time
  *
- * Choices are numbered from 0 within a case. A case's first run is the planner's own plan. */
+ * Choices are numbered from 0 within a case. */
 #ifndef CNNRT_TESTS_BENCH_TIMINGS_H
 #define CNNRT_TESTS_BENCH_TIMINGS_H
 
@@ -24,16 +26,28 @@ typedef struct timed_choice {
     char label[sizeof((kernel_config *)0)->label];
 } timed_choice;
 
+typedef struct timed_swap {
+    int choice;
+    double added_us;
+} timed_swap;
+
+typedef struct timed_step {
+    int first_swap, swaps; /* The first is the planned choice, which adds nothing. */
+} timed_step;
+
 typedef struct timed_level {
-    int choices[MAX_LEVEL_STEPS], width;
+    int first_step, steps;
     double us;
 } timed_level;
 
 typedef struct timed_case {
     int network;
-    int first_level, levels, runs; /* Level i of run r is number first_level + r * levels + i. */
+    const char *label;
+    int first_level, levels;
+    double us; /* Of all its levels. */
 } timed_case;
 
+enum { MOST_SWAPS = 16 }; /* Of a step, beside the planned choice. */
 enum { MAX_NETWORKS = 64 };
 
 typedef struct timings {
@@ -42,10 +56,12 @@ typedef struct timings {
     const char *networks[MAX_NETWORKS];
     problem *problems;
     timed_choice *choices;
+    timed_swap *swaps;
+    timed_step *steps;
     timed_level *levels;
     timed_case *cases;
-    int network_count, problem_count, choice_count, level_count, case_count;
-    int problem_capacity, choice_capacity, level_capacity, case_capacity;
+    int network_count, problem_count, choice_count, swap_count, step_count, level_count, case_count;
+    int problem_capacity, choice_capacity, swap_capacity, step_capacity, level_capacity, case_capacity;
 } timings;
 
 /* Ends the program at a line that it cannot read. The caller releases the memory. */

@@ -86,9 +86,8 @@ template <class T> __device__ inline uint32_t max_pair(uint32_t a, uint32_t b)
     }
 }
 
-template <class T> __device__ inline uint32_t clip_pair(uint32_t x, uint32_t low, uint32_t high)
+template <class T> __device__ inline uint32_t min_pair(uint32_t x, uint32_t high)
 {
-    x = max_pair<T>(x, low);
     if constexpr (IS_TURING_CODE && std::is_same_v<T, half>) {
         return select_halves(high, x, x, high);
     } else {
@@ -96,6 +95,11 @@ template <class T> __device__ inline uint32_t clip_pair(uint32_t x, uint32_t low
             __hmin2_nan(reinterpret_cast<pair_of<T> &>(x), reinterpret_cast<pair_of<T> &>(high));
         return reinterpret_cast<const uint32_t &>(result);
     }
+}
+
+template <class T> __device__ inline uint32_t clip_pair(uint32_t x, uint32_t low, uint32_t high)
+{
+    return min_pair<T>(max_pair<T>(x, low), high);
 }
 
 /* Multiplies a word of elements by another. */

@@ -181,6 +181,17 @@ __device__ inline void mma_16x8(Accumulator (&acc)[4], const uint32_t (&a)[4], u
 #undef MMA
 }
 
+/* pack_pair and a ReLU, in one instruction that passes a NaN on. For Ampere and later. */
+template <class T> __device__ inline uint32_t pack_rectified_pair(float first, float second)
+{
+    uint32_t pair;
+    if constexpr (std::is_same_v<T, half>)
+        asm("cvt.rn.relu.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    else
+        asm("cvt.rn.relu.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    return pair;
+}
+
 __device__ inline uint32_t round_to_tf32(uint32_t bits)
 {
     uint32_t rounded;

@@ -103,13 +103,19 @@ static cnnrt_status enqueue_segment(const executor *e, int first, int end, void 
     return CNNRT_OK;
 }
 
-cnnrt_status cuda_enqueue_steps(const cuda_executor *e, void *const *ports, cudaStream_t stream)
+static cnnrt_status enqueue_part(const executor *e, int first, int end, void *const *ports,
+                                 cudaStream_t stream)
 {
-    for (int first = 0, end; first < e->base.plan->step_count; first = end) {
-        end = segment_end(e->base.plan, first);
-        TRY(enqueue_segment(&e->base, first, end, ports, stream));
+    for (int next; first < end; first = next) {
+        next = (int)min_i64(segment_end(e->plan, first), end);
+        TRY(enqueue_segment(e, first, next, ports, stream));
     }
     return CNNRT_OK;
+}
+
+cnnrt_status cuda_enqueue_steps(const cuda_executor *e, void *const *ports, cudaStream_t stream)
+{
+    return enqueue_part(&e->base, 0, e->base.plan->step_count, ports, stream);
 }
 
 static cnnrt_status enqueue_stamp(const cuda_executor *e, bool follows_kernel, uint64_t *stamp_ns)
@@ -120,12 +126,11 @@ static cnnrt_status enqueue_stamp(const cuda_executor *e, bool follows_kernel, u
 
 static cnnrt_status enqueue_stamped(const cuda_executor *e, void *const *ports, const timeline *t)
 {
-    const plan *p = e->base.plan;
     uint64_t *stamp_ns = t->stamps_ns;
     TRY(enqueue_stamp(e, false, stamp_ns++));
-    for (int first = 0, end; first < p->step_count; first = end) {
-        end = t->by_levels ? level_end(p, first) : first + 1;
-        TRY(enqueue_segment(&e->base, first, end, ports, e->stream));
+    for (int part = 0, first = 0, end; (size_t)part < t->parts; part++, first = end) {
+        end = t->ends ? t->ends[part] : first + 1;
+        TRY(enqueue_part(&e->base, first, end, ports, e->stream));
         TRY(enqueue_stamp(e, true, stamp_ns++));
     }
     for (int i = 0; i < IDLE_STAMPS; i++) TRY(enqueue_stamp(e, true, stamp_ns++));

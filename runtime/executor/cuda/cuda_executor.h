@@ -83,10 +83,11 @@ cnnrt_status cuda_run_from_host(const cuda_executor *cuda, const void *const *in
 
 enum { IDLE_STAMPS = 4 };
 
-/* Has a run note the time at its start, after each step or level, and then IDLE_STAMPS times more. */
+/* Has a run note the time at its start, after each part, and then IDLE_STAMPS times more. */
 typedef struct timeline {
     uint64_t *stamps_ns; /* On the device. */
-    bool by_levels;      /* Otherwise the steps run one at a time. */
+    const int *ends;     /* Of each part, the index after its last step. NULL: every step is a part. */
+    size_t parts;
 } timeline;
 
 /* capture.c. ports are as in a binding, and stamped may be NULL. */
@@ -98,7 +99,7 @@ cnnrt_status cuda_capture_steps(const cuda_executor *e, void *const *ports, cons
 
 /* timing.c. The inputs are on the device already. */
 cnnrt_status cuda_time_graph(cudaGraphExec_t runnable, cudaStream_t stream, size_t count, double *run_us);
-/* Takes count samples of each step, or of each level, in turn. */
-cnnrt_status cuda_time_parts(const cuda_executor *e, bool by_levels, size_t count, double *part_us);
+/* Takes count samples of each part, in turn. It makes the timeline's stamps itself. */
+cnnrt_status cuda_time_parts(const cuda_executor *e, timeline t, size_t count, double *part_us);
 
 #endif

@@ -156,8 +156,9 @@ static cnnrt_status cuda_time(executor *e, const void *const *inputs, size_t cou
     if (status == CNNRT_OK && !cuda->own.graph)
         status = cuda_capture_steps(cuda, cuda->own.ports, NULL, &cuda->own.graph);
     if (status == CNNRT_OK)
-        status = run_us ? cuda_time_graph(cuda->own.graph, cuda->stream, count, run_us)
-                        : cuda_time_parts(cuda, false, count, step_us);
+        status =
+            run_us ? cuda_time_graph(cuda->own.graph, cuda->stream, count, run_us)
+                   : cuda_time_parts(cuda, (timeline){.parts = (size_t)e->plan->step_count}, count, step_us);
     return context_leave(&visit, status);
 }
 

@@ -34,19 +34,24 @@ cnnrt_status cuda_time_graph(cudaGraphExec_t runnable, cudaStream_t stream, size
     return status;
 }
 
-/* Leaves the stamps of count runs, one after the other, after those of a run that warms up. */
+/* Leaves the stamps of count runs, one after the other, after those of a run that warms up. They gather on
+ * the device, behind the timeline's own, so that no run waits for the host. */
 static cnnrt_status collect_stamps(const cuda_executor *e, const timeline *t, size_t stamps, size_t count,
                                    uint64_t *all_ns)
 {
+    const size_t bytes = stamps * sizeof *all_ns;
+    uint64_t *gathered_ns = t->stamps_ns + stamps;
     cudaGraphExec_t stamped;
     TRY(cuda_capture_steps(e, e->own.ports, t, &stamped));
     cudaError_t error = cudaSuccess;
     for (size_t run = 0; run <= count && error == cudaSuccess; run++) {
         error = cudaGraphLaunch(stamped, e->stream);
         if (error == cudaSuccess)
-            error = cudaMemcpyAsync(all_ns + run * stamps, t->stamps_ns, stamps * sizeof *all_ns,
-                                    cudaMemcpyDeviceToHost, e->stream);
+            error = cudaMemcpyAsync(gathered_ns + run * stamps, t->stamps_ns, bytes, cudaMemcpyDeviceToDevice,
+                                    e->stream);
     }
+    if (error == cudaSuccess)
+        error = cudaMemcpyAsync(all_ns, gathered_ns, (count + 1) * bytes, cudaMemcpyDeviceToHost, e->stream);
     if (error == cudaSuccess) error = cudaStreamSynchronize(e->stream);
     cudaGraphExecDestroy(stamped);
     return cuda_status(error, "a timed run");
@@ -54,16 +59,14 @@ static cnnrt_status collect_stamps(const cuda_executor *e, const timeline *t, si
 
 /* An event between two steps would end their PDL. A stamp is a kernel, which passes it on. Each run so times
  * every part in its place, and the idle stamps at its end show what a stamp adds. */
-cnnrt_status cuda_time_parts(const cuda_executor *e, bool by_levels, size_t count, double *part_us)
+cnnrt_status cuda_time_parts(const cuda_executor *e, timeline t, size_t count, double *part_us)
 {
-    const plan *p = e->base.plan;
-    if (p->step_count == 0) return CNNRT_OK;
-    const size_t parts = (size_t)(by_levels ? p->steps[p->step_count - 1].level + 1 : p->step_count);
-    const size_t stamps = 1 + parts + IDLE_STAMPS;
-    timeline t = {.by_levels = by_levels};
+    if (t.parts == 0) return CNNRT_OK;
+    const size_t parts = t.parts, stamps = 1 + parts + IDLE_STAMPS;
     uint64_t *all_ns = calloc(stamps * (count + 1), sizeof *all_ns);
-    cnnrt_status status =
-        all_ns ? device_allocate(stamps * sizeof *all_ns, (void **)&t.stamps_ns) : out_of_memory();
+    cnnrt_status status = all_ns
+                              ? device_allocate(stamps * (count + 2) * sizeof *all_ns, (void **)&t.stamps_ns)
+                              : out_of_memory();
     if (status == CNNRT_OK) status = collect_stamps(e, &t, stamps, count, all_ns);
     for (size_t run = 0; status == CNNRT_OK && run < count; run++) {
         const uint64_t *ns = all_ns + (run + 1) * stamps;

@@ -67,3 +67,24 @@ double level_us(const device_desc *device, const level_costs *before, const leve
     }
     return level->count == 1 ? earlier_us : cost_soft_maximum(limits_us, 2 + (size_t)level->count, 2);
 }
+
+static level_costs costs_of_level(const plan *p, int first)
+{
+    level_costs costs = {0};
+    if (first == p->step_count) return costs;
+    for (int i = first, end = level_end(p, first); i < end; i++)
+        costs.of[costs.count++] = &p->steps[i].choice.config.cost;
+    return costs;
+}
+
+void neighbourhood_enter(neighbourhood *n, const plan *p, int first)
+{
+    n->before = n->own;
+    n->own = costs_of_level(p, first);
+    n->after = costs_of_level(p, first + n->own.count);
+}
+
+double neighbourhood_us(const neighbourhood *n)
+{
+    return level_us(n->device, &n->before, &n->own) + level_us(n->device, &n->own, &n->after);
+}

@@ -13,26 +13,6 @@ enum { MOST_SWEEPS = 3 };
  * level may. The cheapest changes come first. */
 static const double PLAN_ALLOWANCE = 0.01, LEVEL_ALLOWANCES[] = {0.02, 0.08, 0.25};
 
-/* The levels before and after may be empty. */
-typedef struct neighbourhood {
-    const device_desc *device;
-    level_costs before, own, after;
-} neighbourhood;
-
-static level_costs costs_of_level(const plan *p, int first)
-{
-    level_costs costs = {0};
-    if (first == p->step_count) return costs;
-    for (int i = first, end = level_end(p, first); i < end; i++)
-        costs.of[costs.count++] = &p->steps[i].choice.config.cost;
-    return costs;
-}
-
-static double neighbourhood_us(const neighbourhood *n)
-{
-    return level_us(n->device, &n->before, &n->own) + level_us(n->device, &n->own, &n->after);
-}
-
 static void adopt(kernel_choice *choice, const kernel_choice *better)
 {
     if (better->kernel != choice->kernel) {
@@ -64,19 +44,12 @@ static bool choose_again(neighbourhood n, int index, const shortlist *others, ke
     return best != NULL;
 }
 
-static void enter_level(neighbourhood *n, const plan *p, int first)
-{
-    n->before = n->own;
-    n->own = costs_of_level(p, first);
-    n->after = costs_of_level(p, first + n->own.count);
-}
-
 static bool sweep(plan *p, const shortlist *shortlists)
 {
     neighbourhood n = {.device = &p->device};
     bool changed = false;
     for (int first = 0; first < p->step_count; first += n.own.count) {
-        enter_level(&n, p, first);
+        neighbourhood_enter(&n, p, first);
         for (int i = 0; i < n.own.count; i++)
             changed |= choose_again(n, i, &shortlists[first + i], &p->steps[first + i].choice);
     }
@@ -131,7 +104,7 @@ static double take_packings(const plan *other, plan *p, const shortlist *shortli
 {
     neighbourhood n = {.device = &p->device};
     for (int first = 0, next = 0; first < p->step_count; first += n.own.count) {
-        enter_level(&n, p, first);
+        neighbourhood_enter(&n, p, first);
         const double before_us = neighbourhood_us(&n);
         const double limit_us = before_us + fmin(spare_us, level_allowance * slowest_step_us(&n.own));
         for (int i = 0; i < n.own.count; i++) {
@@ -151,7 +124,7 @@ void prefer_packings_of(const plan *other, plan *p, const shortlist *shortlists)
     neighbourhood n = {.device = &p->device};
     double spare_us = 0;
     for (int first = 0; first < p->step_count; first += n.own.count) {
-        enter_level(&n, p, first);
+        neighbourhood_enter(&n, p, first);
         spare_us += PLAN_ALLOWANCE * level_us(n.device, &n.before, &n.own);
     }
     for (size_t i = 0; i < COUNT_OF(LEVEL_ALLOWANCES); i++)

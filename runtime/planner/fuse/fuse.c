@@ -35,15 +35,14 @@ static pending_step *exclusive_writer(const builder *b, const view *operand, boo
     return same || (may_be_reshaped && tensor_elems(written) == tensor_elems(read)) ? writer : NULL;
 }
 
-/* A fused stem surely spares a launch, and a trip to memory of the network's largest map. On a card that the
- * model was never fitted to, a prediction of a somewhat longer time is too rough to outweigh that. */
+/* A fused stem surely spares a launch, and a trip to memory of the network's largest map. A prediction of a
+ * somewhat longer time is too rough to outweigh that, above all on a card that the model was never fitted to.
+ */
 static double leeway_us(const builder *b, step_pair pair, const pending_step *both)
 {
-    const double leeway = 0.4;
     const calibration *table = b->plan->device.calibration;
-    if (!table || table == &sm90_calibration || both->op != OP_CONV ||
-        !(both->params.conv.fusions & FUSE_RAW_INPUT))
-        return 0;
+    if (!table || both->op != OP_CONV || !(both->params.conv.fusions & FUSE_RAW_INPUT)) return 0;
+    const double leeway = table == &sm90_calibration ? 0.05 : 0.4;
     return leeway * (pair.earlier->choice.config.cost.time_us + pair.later->choice.config.cost.time_us);
 }
 

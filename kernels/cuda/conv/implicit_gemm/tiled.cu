@@ -148,6 +148,7 @@ kernel_cost estimate(const problem *p, const device_desc *device, const tiling &
     kernel_cost cost = cost_estimate(device, &demand);
     cost.grid.shared_bytes = spreading_shared_bytes(device, occupied_places(t), t.shared_bytes);
     if (p->precision == PRECISION_FP32 && work.unit == MATH_TENSOR_TF32) cost.time_us *= fit.split_factor;
+    if (work.unit == MATH_FP32) cost.time_us *= fit.simt_factor;
     cost.time_us += fit.cold_us + (t.clustered ? fit.part_share * t.parts * cost.limit_us[LIMIT_MEMORY] : 0);
     if (t.has_second_launch()) cost.time_us += split_k_us(p, device, t.parts);
     return cost;

@@ -1,7 +1,6 @@
 #include "kernels/cuda/conv/chain/inverted/chain.cuh"
 
-inverted_kernel inverted_bf16_kernel(int instance, bool plain)
+inverted_kernel inverted_bf16_kernel(int stride, activation_kind act)
 {
-    return plain ? inverted_instance_at<bfloat, true>(instance)
-                 : inverted_instance_at<bfloat, false>(instance);
+    return inverted_kernel_for<bfloat>(stride, act);
 }

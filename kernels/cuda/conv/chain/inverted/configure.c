@@ -6,44 +6,53 @@
 #include <stdio.h>
 #include <string.h>
 
-static const inverted_instance INSTANCES[] = INVERTED_INSTANCES;
-static const int TILE_COLUMNS[] = {8, 16, 32};
-enum { LARGEST_STRIDE = 2, LARGEST_HALO = 8 };
+static const int CHUNK_ROWS[] = {2, 3, 4, 6, 8}, BLOCKS_PER_SM[] = {1, 2, 3, 4, 6, 8};
+enum { MOST_PROJECTING_WARPS = 4, MOST_CHANNELS = 512 };
+
+activation_kind inverted_activation(const problem *p)
+{
+    if (all_epilogues_are_plain(p)) return ACT_CLIP;
+    const problem *expansion = inverted_expansion(p);
+    const activation_kind first = expansion ? expansion->params.conv.activation.kind : ACT_NONE;
+    const activation second = inverted_depthwise(p)->params.conv.activation;
+    const bool is_usual = (first == ACT_SILU || first == ACT_HARD_SWISH) &&
+                          (second.kind == first || activation_is_clip(second)) && epilogue_is_plain(p);
+    return is_usual ? first : ANY_ACTIVATION;
+}
 
 inverted_layout inverted_layout_of(const problem *p, const inverted_tiling *t)
 {
     const problem *depthwise = inverted_depthwise(p), *expansion = inverted_expansion(p);
-    const window *w = &depthwise->params.conv.window;
     const conv_sizes z = conv_sizes_of(depthwise);
-    const int bytes = elem_bytes(conv_operand_type(p));
-    inverted_layout l = {.instance = INSTANCES[t->instance],
-                         .registers =
-                             INSTANCES[t->instance].registers[bytes == 1 || !all_epilogues_are_plain(p)],
-                         .tiles = {(int)ceil_div(z.p, t->tile[0]), (int)ceil_div(z.q, t->tile[1])},
-                         .phase_cells = t->tile[1] + (int)window_halo(w, 1) / w->stride[1],
-                         .slab_pieces = SLAB_CHANNELS * bytes / PIECE_BYTES,
-                         .slabs = (int)ceil_div(z.k, SLAB_CHANNELS),
-                         .groups = (int)ceil_div(p->output.dims[AXIS_C], SLAB_CHANNELS),
-                         .taps = z.r * z.s};
-    l.row_cells = l.phase_cells * w->stride[1];
-    l.cells =
-        (int)round_up(((t->tile[0] - 1) * w->stride[0] + window_reach(w, 0)) * l.row_cells, STRIP_PIXELS);
-    if (expansion)
-        l.expand_steps = (int)ceil_div(expansion->inputs[CONV_INPUT].dims[AXIS_C] * bytes, 2 * PIECE_BYTES);
-    l.input_pieces = expansion ? 2 * l.expand_steps : l.slabs * l.slab_pieces;
+    const int bytes = elem_bytes(conv_operand_type(p)), stride = depthwise->params.conv.window.stride[0];
+    /* A pair of outputs multiplies its whole window, if partly by zeros. So no pair may see two images. */
+    inverted_layout l = {.stride = stride,
+                         .lag = (FILTER_SIDE - 1) / stride,
+                         .period = (int)round_up(z.q, 2) + 2,
+                         .bands = (int)ceil_div(z.p, t->band_rows),
+                         .filtering_warps = (int)ceil_div(z.k, WARP_CHANNELS),
+                         .groups = (int)ceil_div(p->output.dims[AXIS_C], GROUP_CHANNELS)};
+    l.strips = (int)ceil_div((z.n - 1L) * l.period + z.q, USEFUL_COLUMNS);
+    l.pixel_bytes = (int)round_up(
+        (expansion ? expansion : depthwise)->inputs[CONV_INPUT].dims[AXIS_C] * bytes, STEP_BYTES);
+    l.run_bytes = RUN_COLUMNS * stride * l.pixel_bytes + PIECE_BYTES;
+    l.row_bytes = STRIP_COLUMNS / RUN_COLUMNS * l.run_bytes;
+    l.stage_bytes = t->chunk_rows * stride * l.row_bytes;
+    l.wide_pixel_bytes = (int)round_up((int64_t)z.k * bytes, STEP_BYTES);
+    l.wide_row_bytes = l.filtering_warps * WARP_CHANNELS * STRIP_COLUMNS * bytes;
 
-    l.depthwise_at = l.expand_steps * FRAGMENT_WEIGHT_BYTES;
-    l.project_at = l.depthwise_at + l.taps * SLAB_CHANNELS * bytes;
-    l.stage_bytes = l.project_at + l.groups * l.slab_pieces / 2 * FRAGMENT_WEIGHT_BYTES;
-    l.inside_offset = (l.groups + 2 * l.slabs) * SLAB_CHANNELS * (bytes == 1 ? 3 : 1) * (int)sizeof(float);
-    l.input_offset = (int)round_up(l.inside_offset + l.cells, 128);
-    l.wide_offset = l.input_offset + l.cells * (l.input_pieces + 1) * PIECE_BYTES;
-    l.stages_offset = l.wide_offset + (expansion ? l.cells * (l.slab_pieces + 1) * PIECE_BYTES : 0);
-    l.shared_bytes = l.stages_offset + (int)min_i64(l.slabs, 2) * l.stage_bytes;
+    const int64_t chunks = ceil_div(t->band_rows + l.lag, t->chunk_rows);
+    l.starts_offset = l.groups * GROUP_CHANNELS * (bytes == 1 ? 3 : 1) * (int)sizeof(float);
+    l.expansion_offset = l.starts_offset + l.filtering_warps * STARTS_BYTES;
+    l.projection_offset = l.expansion_offset +
+                          (expansion ? FILTER_ROW_AT(l.filtering_warps * WARP_CHANNELS, l.pixel_bytes) : 0);
+    l.wide_offset = l.projection_offset + FILTER_ROW_AT(l.groups * GROUP_CHANNELS, l.wide_pixel_bytes);
+    l.input_offset = l.wide_offset + (int)min_i64(chunks, 2) * t->chunk_rows * l.wide_row_bytes;
+    l.shared_bytes = l.input_offset + (int)min_i64(chunks, INPUT_STAGES) * l.stage_bytes;
     return l;
 }
 
-/* The channels that pad a slab must stay finite, since the next product multiplies them by zero. */
+/* The channels that pad a warp's must stay finite, since the next product multiplies them by zero. */
 static bool takes_inner_link(const problem *link, const problem *last)
 {
     return link->link.stays_on_chip && !problem_has(link, CONV_RESIDUAL) &&
@@ -51,6 +60,9 @@ static bool takes_inner_link(const problem *link, const problem *last)
            link->params.conv.activation.kind <= ACT_SOFTSIGN &&
            conv_is_quantised(link) == conv_is_quantised(last) &&
            tensor_has_aligned_pixels(&link->inputs[CONV_INPUT]) &&
+           link->inputs[CONV_INPUT].dims[AXIS_C] <= MOST_CHANNELS &&
+           link->inputs[CONV_INPUT].dims[AXIS_W] * tensor_pixel_pitch(&link->inputs[CONV_INPUT]) <
+               INT32_MAX / 2 &&
            (!conv_is_quantised(link) || requantisation_is_plain(link));
 }
 
@@ -59,9 +71,10 @@ static bool takes_depthwise(const problem *link)
     const window *w = &link->params.conv.window;
     const conv_sizes z = conv_sizes_of(link);
     for (int axis = 0; axis < 2; axis++)
-        if (w->stride[axis] > LARGEST_STRIDE || window_halo(w, axis) > LARGEST_HALO) return false;
-    return link->params.conv.groups == z.c && z.c == z.k && z.c > 1 && z.r * z.s <= MOST_TAPS &&
-           (int64_t)z.n * z.h * z.w < INT32_MAX;
+        if (w->size[axis] != FILTER_SIDE || w->dilation[axis] != 1 || w->stride[axis] != w->stride[0])
+            return false;
+    return link->params.conv.groups == z.c && z.c == z.k && z.c > 1 && w->stride[0] <= 2 &&
+           (double)z.n * (double)max_i64(z.h, z.p) * 2 * (z.q + 3.0) < INT32_MAX / 2;
 }
 
 static bool supports(const problem *p, const device_desc *device)
@@ -77,16 +90,17 @@ static bool supports(const problem *p, const device_desc *device)
            (conv_is_quantised(p) ? requantisation_is_plain(p) : elem_bytes(p->output.type) == 2) &&
            tensor_has_aligned_pixels(&p->output) &&
            tensor_writable_channels(&p->output) % RUN_CHANNELS == 0 &&
+           p->output.dims[AXIS_C] <= MOST_CHANNELS &&
            (!residual->rank || tensor_has_aligned_pixels(residual));
 }
 
-/* Instructions, for one strip of a slab. */
-static double strip_epilogue(const device_desc *device, const problem *link)
+/* Instructions, for the 16 values that a lane has of one link at a time. */
+static double finishing(const device_desc *device, const problem *link)
 {
     const inverted_constants *fit = &device->calibration->inverted;
-    return STRIP_PIXELS * SLAB_CHANNELS / 32.0 *
-           (fit->activation_factor * conv_activation_instructions(device, link) +
-            (conv_is_quantised(link) ? fit->requantise : 0));
+    if (!link) return 0;
+    return 16 * (fit->activation_factor * conv_activation_instructions(device, link) +
+                 (conv_is_quantised(link) ? fit->requantise : 0));
 }
 
 static kernel_cost cost_of(const problem *p, const device_desc *device, const inverted_tiling *t,
@@ -94,88 +108,104 @@ static kernel_cost cost_of(const problem *p, const device_desc *device, const in
 {
     const inverted_constants *fit = &device->calibration->inverted;
     const problem *expansion = inverted_expansion(p);
-    const double steps = l->slab_pieces / 2.0;
-    const double patch_strips = expansion ? (double)l->cells / STRIP_PIXELS : 0, strips = l->instance.strips;
-    const double busy_warps =
-        (double)ceil_div((int64_t)t->tile[0] * t->tile[1], (int64_t)l->instance.strips * STRIP_PIXELS);
+    const int bytes = elem_bytes(conv_operand_type(p)), warps = l->filtering_warps + t->projecting_warps;
+    const int64_t blocks = (int64_t)l->strips * l->bands;
+    const double turns = t->band_rows + l->lag, chunks = ceil(turns / t->chunk_rows);
+    const double steps = expansion ? (double)l->pixel_bytes / STEP_BYTES : 1, area = l->stride * l->stride;
+    const bool has_residual = problem_has(p, CONV_RESIDUAL);
 
-    /* Instructions: of one strip of the patch and one warp's outputs for each slab, and of a warp's ends. */
-    const double expanding = fit->expanded + l->expand_steps * fit->expand_step +
-                             (expansion ? strip_epilogue(device, expansion) : 0);
-    const double filtering = l->taps * fit->tap * (1 + strips) / 2 +
-                             l->groups * steps * fit->project_step * (1 + strips) / 2 +
-                             strips * (fit->filtered + strip_epilogue(device, inverted_depthwise(p)));
-    const double copies = (double)l->cells * l->input_pieces / 32,
-                 stage_copies = l->stage_bytes / (32.0 * PIECE_BYTES);
-    const double ending = strips * l->groups * (fit->output + strip_epilogue(device, p));
-    const double own_instructions = l->slabs * (ceil(patch_strips / t->warps) * expanding + filtering) +
-                                    copies / t->warps * fit->copy + ending;
+    /* Instructions: of a filtering warp's turn, of a row of one group of outputs, and of a chunk's copies. */
+    const double general = inverted_activation(p) == ANY_ACTIVATION ? fit->general : 0;
+    const double filtering =
+        area * (fit->expanded + steps * fit->expand_step + general + finishing(device, expansion)) +
+        fit->filtered + general + finishing(device, inverted_depthwise(p));
+    const double projecting =
+        fit->output + l->filtering_warps * fit->project_step + 2 * (general + finishing(device, p));
+    const double pieces = (double)l->stride * l->pixel_bytes / PIECE_BYTES,
+                 copying = pieces * (fit->piece + t->chunk_rows * l->stride * fit->copy);
+    const double items = (double)t->band_rows * l->groups;
 
-    const double strip_bytes = STRIP_PIXELS * l->slab_pieces * PIECE_BYTES,
-                 input_bytes = copies * 32 * PIECE_BYTES;
-    const double slab_bytes =
-        patch_strips *
-            (strip_bytes + l->expand_steps * 512 + fmax(l->expand_steps - 2, 0) * FRAGMENT_WEIGHT_BYTES) +
-        busy_warps *
-            (l->taps * ((1 + strips) / 2 * strip_bytes + 128) + l->groups * steps * FRAGMENT_WEIGHT_BYTES) +
-        l->stage_bytes;
+    /* The busiest of an SM's four schedulers sets the pace. */
+    const int64_t sharers =
+        min_i64(ceil_div(blocks, device->sm_count),
+                cost_blocks_per_sm(device, 32 * warps, INVERTED_REGISTERS, l->shared_bytes));
+    const double sm_warps = (double)max_i64(sharers * l->filtering_warps, 1);
+    const double warp_turns =
+        turns * l->filtering_warps * (1 + fit->imbalance * (4 * ceil(sm_warps / 4) / sm_warps - 1));
     const double products =
-        patch_strips * l->expand_steps + busy_warps * strips * (l->taps / 2.0 + l->groups * steps);
-    const double output_bytes = (double)t->tile[0] * t->tile[1] * l->groups * l->slab_pieces * PIECE_BYTES;
+        warp_turns * (4 * area * steps + (l->stride == 1 ? 12 : 20)) + items * l->filtering_warps * 4 * bytes;
+    const double input_bytes = turns * l->stride * l->row_bytes, weight_bytes = l->wide_offset;
+    const double output_bytes = items * STRIP_COLUMNS * GROUP_CHANNELS * bytes * (1 + has_residual);
+
+    /* The two roles wait for each other at every chunk. */
+    const double own_items = ceil((double)t->chunk_rows * l->groups / t->projecting_warps),
+                 item_clocks =
+                     fit->item_wait + has_residual * fit->residual_wait + fit->project_wait * projecting;
+    const double roles[] = {turns * (fit->turn_wait + fit->filter_wait * filtering),
+                            (chunks - 1) *
+                                (own_items * item_clocks + fit->project_wait * copying / t->projecting_warps),
+                            (chunks - 1) * fit->load_wait};
     const kernel_demand demand = {
-        .blocks = p->output.dims[AXIS_N] * l->tiles[0] * l->tiles[1],
-        .threads = t->warps * 32,
-        .registers = l->registers,
+        .blocks = blocks,
+        .threads = 32 * warps,
+        .registers = INVERTED_REGISTERS,
         .shared_bytes = l->shared_bytes,
         .memory_bytes = fit->memory_factor * problem_bytes(p),
         .unit = MATH_TENSOR_16BIT,
-        .multiply_adds = fit->math_factor * l->slabs * products * STRIP_PIXELS * SLAB_CHANNELS * 16 /
-                         device->calibration->mma.rate_share,
-        .l2_bytes = input_bytes + (double)l->slabs * l->stage_bytes +
-                    output_bytes * (1 + problem_has(p, CONV_RESIDUAL)),
-        .shared_traffic_bytes = fit->shared_factor * (input_bytes + l->slabs * slab_bytes),
-        .warp_instructions = t->warps * fit->warp + copies * fit->copy + busy_warps * ending +
-                             l->slabs * (t->warps * fit->chunk + stage_copies * 4 + patch_strips * expanding +
-                                         busy_warps * filtering),
-        .stall_clocks = fit->start + l->slabs * fit->chunk_wait + own_instructions * fit->instruction_wait,
-        .counts_its_ends = true};
-    return cost_estimate(device, &demand);
+        .multiply_adds = fit->math_factor * products * 16 * 8 * 16 / device->calibration->mma.rate_share,
+        .l2_bytes = input_bytes + weight_bytes + output_bytes,
+        .shared_traffic_bytes =
+            fit->shared_factor *
+            (input_bytes +
+             turns * (l->filtering_warps * area * (1.5 * steps - 0.5) * 1024 + l->wide_row_bytes) +
+             2 * items * l->wide_row_bytes),
+        .warp_instructions =
+            warps * fit->warp + warp_turns * filtering + items * projecting + chunks * copying,
+        .stall_clocks = cost_soft_maximum(roles, COUNT_OF(roles), 2) + chunks * fit->chunk_wait};
+    /* One warp's waits are filled by the others, so they do not add to the block's work. Its two ends do. */
+    kernel_cost cost = cost_estimate(device, &demand);
+    const double ends =
+        fit->start + l->stage_bytes / fit->first_load_rate + fit->tail_share * own_items * item_clocks;
+    cost.time_us = cost_soft_maximum(cost.limit_us, LIMIT_COUNT, 2) +
+                   1e-3 / device->clock_ghz * ends * (1 + fit->later_wave_share * (ceil(cost.waves) - 1));
+    return cost;
 }
 
-/* The same number of tiles, as even as they can be. */
-static int evened(int64_t size, int64_t most)
+/* Bands that come near to filling the SMs, once or several times. */
+static int offer_bands(const problem *p, const device_desc *device, inverted_tiling t, kernel_config *configs)
 {
-    return (int)ceil_div(size, ceil_div(size, most));
-}
-
-static int offer(const problem *p, const device_desc *device, const inverted_tiling *t, kernel_config *config)
-{
-    const inverted_layout l = inverted_layout_of(p, t);
-    if (l.groups > l.instance.groups) return 0;
-    config->cost = cost_of(p, device, t, &l);
-    memcpy(config->choice, t, sizeof *t);
-    snprintf(config->label, sizeof config->label, "%dx%d pixels %dx%d strips/%d", t->tile[0], t->tile[1],
-             t->warps, l.instance.strips, l.instance.groups);
-    return config->cost.blocks_per_sm > 0;
+    const int64_t rows = p->output.dims[AXIS_H];
+    int count = 0;
+    for (size_t i = 0; i < COUNT_OF(BLOCKS_PER_SM); i++) {
+        const int64_t bands = (int64_t)BLOCKS_PER_SM[i] * device->sm_count / inverted_layout_of(p, &t).strips;
+        const int band_rows = (int)ceil_div(rows, max_i64(bands, 1));
+        if (i > 0 && band_rows == t.band_rows) continue;
+        t.band_rows = band_rows;
+        const inverted_layout l = inverted_layout_of(p, &t);
+        if (l.filtering_warps + t.projecting_warps > MOST_WARPS ||
+            (t.chunk_rows > CHUNK_ROWS[0] && t.chunk_rows > band_rows + l.lag))
+            break;
+        kernel_config *config = &configs[count];
+        config->cost = cost_of(p, device, &t, &l);
+        memcpy(config->choice, &t, sizeof t);
+        snprintf(config->label, sizeof config->label, "%d rows by %d, %d+%d warps", t.band_rows, t.chunk_rows,
+                 l.filtering_warps, t.projecting_warps);
+        count += config->cost.blocks_per_sm > 0;
+    }
+    return count;
 }
 
 static int configure(const problem *p, const device_desc *device, kernel_config *configs)
 {
-    const int64_t *dims = p->output.dims;
-    int count = 0;
+    _Static_assert(MOST_PROJECTING_WARPS * COUNT_OF(CHUNK_ROWS) * COUNT_OF(BLOCKS_PER_SM) <= MAX_CONFIGS,
+                   "the offers must fit");
     if (!supports(p, device)) return 0;
-    for (inverted_tiling t = {0}; t.instance < (int)COUNT_OF(INSTANCES); t.instance++) {
-        for (t.warps = 4; t.warps <= 8; t.warps *= 2) {
-            for (size_t i = 0; i < COUNT_OF(TILE_COLUMNS) && (i == 0 || TILE_COLUMNS[i - 1] < dims[AXIS_W]);
-                 i++) {
-                t.tile[1] = evened(dims[AXIS_W], TILE_COLUMNS[i]);
-                const int strips = INSTANCES[t.instance].strips; /* They lie below each other. */
-                t.tile[0] =
-                    strips * evened(ceil_div(dims[AXIS_H], strips), t.warps * STRIP_PIXELS / t.tile[1]);
-                count += offer(p, device, &t, configs + count);
-            }
-        }
-    }
+    const int64_t groups = ceil_div(p->output.dims[AXIS_C], GROUP_CHANNELS);
+    int count = 0;
+    for (int warps = 1; warps <= MOST_PROJECTING_WARPS; warps++)
+        for (size_t i = 0; i < COUNT_OF(CHUNK_ROWS); i++)
+            if (CHUNK_ROWS[i] * groups % warps == 0)
+                count += offer_bands(p, device, (inverted_tiling){warps, 1, CHUNK_ROWS[i]}, configs + count);
     return count;
 }
 

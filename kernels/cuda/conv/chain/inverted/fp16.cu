@@ -1,6 +1,6 @@
 #include "kernels/cuda/conv/chain/inverted/chain.cuh"
 
-inverted_kernel inverted_fp16_kernel(int instance, bool plain)
+inverted_kernel inverted_fp16_kernel(int stride, activation_kind act)
 {
-    return plain ? inverted_instance_at<half, true>(instance) : inverted_instance_at<half, false>(instance);
+    return inverted_kernel_for<half>(stride, act);
 }

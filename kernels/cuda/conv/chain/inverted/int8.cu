@@ -1,6 +1,6 @@
 #include "kernels/cuda/conv/chain/inverted/chain.cuh"
 
-inverted_kernel inverted_int8_kernel(int instance)
+inverted_kernel inverted_int8_kernel(int stride)
 {
-    return inverted_instance_at<uint8_t, true>(instance);
+    return inverted_kernel_of<uint8_t, ACT_CLIP>(stride);
 }

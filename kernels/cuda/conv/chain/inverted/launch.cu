@@ -7,32 +7,49 @@
 namespace
 {
 
-inner_link inner_link_of(const problem *link, const launch_args *args)
+void set_clip(elem_type type, float low, float high, inner_link &link)
 {
-    const activation act = link->params.conv.activation;
-    return {packed_filter(link, args), static_cast<const float *>(args->inputs[CONV_BIAS]),
-            gpu_activation_of(act, link->precision), activation_clip_part(act),
-            conv_is_quantised(link) ? requantisation(link, args) : requantisation{}};
+    const float bounds[] = {low, low, high, high};
+    elems_from_float(type, bounds, 2, &link.low);
+    elems_from_float(type, bounds + 2, 2, &link.high);
+}
+
+inner_link inner_link_of(const problem *p, const launch_args *args)
+{
+    const activation act = p->params.conv.activation, clip = activation_clip_part(act);
+    inner_link link = {.weights = packed_filter(p, args),
+                       .bias = static_cast<const float *>(args->inputs[CONV_BIAS]),
+                       .act = gpu_activation_of(act, p->precision)};
+    if (conv_is_quantised(p))
+        link.quantised = requantisation(p, args);
+    else
+        set_clip(p->output.type, clip.alpha, clip.beta, link);
+    return link;
+}
+
+inner_link expansion_of(const problem *p, const launch_args *args)
+{
+    const problem *expansion = inverted_expansion(p);
+    inner_link link = expansion ? inner_link_of(expansion, args_back(args, 2)) : inner_link{};
+    if (!expansion) {
+        set_clip(conv_is_quantised(p) ? ELEM_F16 : p->output.type, -INFINITY, INFINITY, link);
+    } else if (conv_is_quantised(p)) { /* It stops at the distance from the zero point, and clips in pairs. */
+        set_clip(ELEM_F16, link.quantised.output.low, link.quantised.output.high, link);
+        link.quantised.clips = false, link.quantised.output.zero = 0;
+    }
+    return link;
 }
 
 void add_geometry(const problem *depthwise, inverted_args &a)
 {
     const inverted_layout &l = a.layout;
     const conv_sizes z = conv_sizes_of(depthwise);
-    const window &w = a.window = depthwise->params.conv.window;
-    a.tiles[0] = divisor(l.tiles[0]), a.tiles[1] = divisor(l.tiles[1]),
-    a.tile_columns = divisor(a.tiling.tile[1]);
-    a.row_cells = divisor(l.row_cells), a.phase_cells = divisor(l.phase_cells);
+    a.bands = divisor(l.bands), a.groups = divisor(l.groups), a.chunk_rows = divisor(a.tiling.chunk_rows);
+    a.pixel_pieces = divisor(l.pixel_bytes / PIECE_BYTES);
+    a.input_period = divisor(l.period * l.stride), a.output_period = divisor(l.period);
+    a.images = z.n, a.wide_channels = z.k;
     a.input_size[0] = z.h, a.input_size[1] = z.w, a.output_size[0] = z.p, a.output_size[1] = z.q;
-    a.wide_channels = z.k;
-    a.wide_cell_bytes = ((l.expand_steps ? l.slab_pieces : l.input_pieces) + 1) * PIECE_BYTES;
-    a.row_bytes = l.row_cells * a.wide_cell_bytes;
-    a.is_three_by_three = z.r == 3 && z.s == 3 && w.dilation[0] == 1;
-    for (int tap = 0; tap < l.taps; tap++) {
-        const int down = tap / z.s * w.dilation[0], right = tap % z.s * w.dilation[1];
-        a.tap_bytes[tap] = down * a.row_bytes +
-                           (right % w.stride[1] * l.phase_cells + right / w.stride[1]) * a.wide_cell_bytes;
-    }
+    memcpy(a.pad_begin, depthwise->params.conv.window.pad_begin, sizeof a.pad_begin);
 }
 
 } // namespace
@@ -43,30 +60,26 @@ const char *inverted_launch(const problem *p, const kernel_config *config, const
     const tensor &x = (expansion ? expansion : depthwise)->inputs[CONV_INPUT];
     inverted_args a = {};
     memcpy(&a.tiling, config->choice, sizeof a.tiling);
-    a.layout = inverted_layout_of(p, &a.tiling);
+    const inverted_layout &l = a.layout = inverted_layout_of(p, &a.tiling);
     add_geometry(depthwise, a);
     a.backwards = args->backwards;
     a.input = static_cast<const char *>(args_back(args, expansion ? 2 : 1)->inputs[CONV_INPUT]);
     a.input_bytes = int(x.dims[AXIS_C]) * elem_bytes(x.type);
-    a.input_pitch_bytes = tensor_pixel_pitch(&x) * elem_bytes(x.type);
-    if (expansion) {
-        a.expansion = inner_link_of(expansion, args_back(args, 2));
-        a.expand_group_bytes = inverted_group_fragments(expansion) * FRAGMENT_WEIGHT_BYTES;
-    }
+    a.input_pitch_bytes = int(tensor_pixel_pitch(&x)) * elem_bytes(x.type);
+    a.input_row_bytes = a.input_size[1] * a.input_pitch_bytes;
+    a.is_linear = epilogue_is_plain(p) && p->params.conv.activation.kind == ACT_NONE;
+    a.expand_steps = expansion ? l.pixel_bytes / STEP_BYTES : 1;
+    a.expansion = expansion_of(p, args);
     a.depthwise = inner_link_of(depthwise, args->before);
     a.project_weights = packed_filter(p, args);
-    a.project_group_bytes = inverted_group_fragments(p) * FRAGMENT_WEIGHT_BYTES;
     a.epilogue = epilogue_of(p, args);
-    if (conv_is_quantised(p)) {
-        a.quantised = quantised_epilogue(p, args);
-        a.padding = padding_codes(depthwise->inputs[CONV_INPUT].quantisation);
-    }
+    if (conv_is_quantised(p)) a.quantised = quantised_epilogue(p, args);
     const inverted_kernel kernel =
-        conv_is_quantised(p) ? inverted_int8_kernel(a.tiling.instance)
+        conv_is_quantised(p) ? inverted_int8_kernel(l.stride)
                              : (p->output.type == ELEM_F16 ? inverted_fp16_kernel : inverted_bf16_kernel)(
-                                   a.tiling.instance, all_epilogues_are_plain(p));
-    const int64_t tiles = p->output.dims[AXIS_N] * a.layout.tiles[0] * a.layout.tiles[1];
-    const launch_shape shape = {dim3(tiles), a.tiling.warps * 32,
-                                spreading_shared_bytes(args->device, tiles, a.layout.shared_bytes)};
+                                   l.stride, inverted_activation(p));
+    const int64_t blocks = int64_t(l.strips) * l.bands;
+    const launch_shape shape = {dim3(blocks), (l.filtering_warps + a.tiling.projecting_warps) * 32,
+                                spreading_shared_bytes(args->device, blocks, l.shared_bytes)};
     return launch_kernel(kernel, shape, args, a);
 }

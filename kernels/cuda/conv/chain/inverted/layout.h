@@ -9,45 +9,43 @@ extern "C" {
 #endif
 
 enum {
-    SLAB_CHANNELS = 32, /* Of the wide map at a time, and of one group of outputs. */
-    STRIP_PIXELS = 16,  /* The rows of one product. */
-    PIECE_BYTES = 16,   /* Of a pixel: a row of one of ldmatrix's matrices. */
-    FRAGMENT_WEIGHT_BYTES = SLAB_CHANNELS * 2 * PIECE_BYTES,
-    RUN_CHANNELS = 8, /* A lane's neighbouring outputs. */
-    MOST_TAPS = 25
+    FILTER_SIDE = 3,
+    WARP_CHANNELS = 16,  /* Of the wide map, for each warp that filters. */
+    GROUP_CHANNELS = 32, /* The outputs that are projected together. */
+    RUN_CHANNELS = 8,    /* A lane's neighbouring ones. */
+    STRIP_COLUMNS = 32,  /* Of outputs. The last pair's windows leave the strip, so it is of no use. */
+    USEFUL_COLUMNS = 30,
+    RUN_COLUMNS = 4,           /* A lane's neighbouring ones. */
+    PIECE_BYTES = 16,          /* A row of one of ldmatrix's matrices. */
+    STEP_BYTES = 32,           /* The depth of one product. */
+    STARTS_BYTES = 6 * 4 * 16, /* What a filtering warp's six products start from, for each lane % 4. */
+    INPUT_STAGES = 3,
+    MOST_WARPS = 16,
+    INVERTED_REGISTERS = 128
 };
 
-/* A warp has accumulators for so many strips, and so many groups of output channels. */
-typedef struct inverted_instance {
-    int strips, groups, registers[2]; /* For floats that are only clipped, and for anything else. */
-} inverted_instance;
-
-/* clang-format off */
-#define INVERTED_INSTANCES {{2, 1, {128, 128}}, {2, 2, {128, 168}}, {1, 3, {128, 128}}}
-/* clang-format on */
+/* Where row k of a filter starts, in its packing and in shared memory. The gaps put any 8 rows that ldmatrix
+ * reads together in different banks. */
+#define FILTER_ROW_AT(k, row_bytes) ((k) * ((row_bytes) + PIECE_BYTES) + (k) / 8 * 2 * PIECE_BYTES)
 
 /* What the planner chooses: the words of kernel_config.choice. */
 typedef struct inverted_tiling {
-    int instance, warps;
-    int tile[2]; /* Rows and columns of output pixels. */
+    int projecting_warps;
+    int band_rows, chunk_rows; /* Of outputs: a block's, and those between two of its barriers. */
 } inverted_tiling;
 
 typedef struct inverted_layout {
-    inverted_instance instance;
-    int registers;
-    int tiles[2];
-    /* A cell is a pixel of the patch under a tile. Those of a row are sorted by their column's remainder
-     * after the stride, so that what a tap sees of neighbouring outputs is contiguous. */
-    int phase_cells, row_cells, cells;
-    /* A cell has a spare piece after these, so that 8 cells lie in different banks. */
-    int input_pieces, slab_pieces;
-    int slabs, groups, taps;
-    int expand_steps; /* Of 32 bytes. 0 if there is no such link. */
+    int stride;
+    int lag;    /* The turns that a band takes before its first row is whole. */
+    int period; /* Output columns from one image to the next, as they lie side by side. */
+    int strips, bands;
+    int filtering_warps, groups;
 
-    /* A stage has one slab's weights: the expanding ones, the depthwise ones, and the projecting ones. */
-    int depthwise_at, project_at, stage_bytes;
-    /* Shared memory starts with the channel_terms: of the outputs, and then two sets for each slab. */
-    int inside_offset, input_offset, wide_offset, stages_offset, shared_bytes;
+    /* A row of input has a spare piece after each lane's run of pixels. */
+    int pixel_bytes, run_bytes, row_bytes, stage_bytes;
+    int wide_pixel_bytes, wide_row_bytes; /* Of the projection's filter, and of a filtered row. */
+    /* Shared memory starts with the outputs' channel_terms. */
+    int starts_offset, expansion_offset, projection_offset, wide_offset, input_offset, shared_bytes;
 } inverted_layout;
 
 static inline const problem *inverted_depthwise(const problem *p)
@@ -61,12 +59,15 @@ static inline const problem *inverted_expansion(const problem *p)
     return p->link.before->link.before;
 }
 
+/* The usual activations have instances of their own, where they overlap the products. Such a one is the
+ * expansion's, the depthwise filter has it too or else a clip, and the projection is plain. */
+static const activation_kind ANY_ACTIVATION = ACT_NONE;
+activation_kind inverted_activation(const problem *p);
+
 inverted_layout inverted_layout_of(const problem *p, const inverted_tiling *tiling);
 const char *inverted_launch(const problem *p, const kernel_config *config, const launch_args *args);
 
 extern const weight_packing inverted_packing;
-/* Of a pointwise link's packing: the fragments from one group of outputs to the next. */
-int inverted_group_fragments(const problem *link);
 
 #ifdef __cplusplus
 }

@@ -135,6 +135,9 @@ static double launch_clocks(const wgmma_constants *fit, const problem *p, const 
            (t->pixel_stages <= 2 ? fit->shallow_ring_launch : 0) +
            (wgmma_precision(p) == PRECISION_TF32 && t->pixels < WIDE_TILE_PIXELS ? fit->tf32_narrow_launch
                                                                                  : 0) +
+           (resident > 1 ? fit->twin_cluster_launch : fit->cluster_launch * fmin(filled_sms, 1)) *
+               (t->split - 1) +
+           (conv_is_quantised(p) && resident == 1 ? fit->lone_code_launch : 0) +
            fit->late_start * fmin(filled_sms, 1);
 }
 
@@ -145,10 +148,9 @@ kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_
     const int resident = cost_blocks_per_sm(device, wgmma_threads(t), wgmma_registers(p, t), l.shared_bytes);
     const double all_tiles = (double)l.channel_tiles * l.pixel_tiles, tiles = ceil(all_tiles / t->blocks);
     const double blocks = (double)t->blocks * t->split;
-    /* A cluster lies within one group of SMs, and the groups' sizes leave some over. */
-    const double sms = device->sm_count * (t->split == 8   ? fit->cluster_8_share
-                                           : t->split == 4 ? fit->cluster_4_share
-                                                           : 1);
+    /* A cluster lies within one group of SMs, and the groups' sizes leave some over. A wave more or less
+     * hangs on these shares of an H100's, so they are not fitted. */
+    const double sms = device->sm_count * (t->split == 8 ? 0.91 : t->split == 4 ? 0.94 : 1);
     kernel_cost cost = {.blocks_per_sm = resident,
                         .waves = blocks / (sms * resident),
                         .grid = {(int64_t)blocks, wgmma_threads(t), wgmma_registers(p, t), l.shared_bytes},
@@ -175,8 +177,10 @@ kernel_cost wgmma_cost(const problem *p, const device_desc *device, const wgmma_
     limit[LIMIT_MEMORY] = memory_clocks(p, device, map_bytes) / waves;
     limit[LIMIT_LATENCY] =
         w.loop + (tiles - 1) * tile_period(fit, p, t, &w) + fit->memory_wait_share * limit[LIMIT_MEMORY];
-    const double body = cost_soft_maximum(limit, LIMIT_COUNT, 2) *
-                        (wgmma_precision(p) == PRECISION_FP32 ? fit->fp32_factor : 1);
+    const double body =
+        cost_soft_maximum(limit, LIMIT_COUNT, 2) *
+        (wgmma_precision(p) == PRECISION_FP32 ? (resident > 1 ? fit->twin_fp32_factor : fit->fp32_factor)
+                                              : 1);
 
     const double fixed = launch_clocks(fit, p, t, &l, resident, blocks / resident / device->sm_count) +
                          (waves - 1) * fit->further_wave + waves * end_clocks(fit, t, &l, &w);

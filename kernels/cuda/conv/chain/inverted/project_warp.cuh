@@ -1,0 +1,206 @@
+/* A warp that loads the input two chunks ahead of those that filter, and projects one chunk behind them. */
+#ifndef CNNRT_KERNELS_CUDA_CONV_CHAIN_INVERTED_PROJECT_WARP_CUH
+#define CNNRT_KERNELS_CUDA_CONV_CHAIN_INVERTED_PROJECT_WARP_CUH
+
+#include "kernels/cuda/conv/chain/inverted/block.cuh"
+#include "kernels/cuda/conv/implicit_gemm/run_epilogue.cuh"
+#include "kernels/cuda/device/launch.cuh"
+
+template <class T, int STRIDE, bool PLAIN> class project_warp
+{
+    using Block = inverted_block<STRIDE>;
+    using Sum = accumulator_of<T>;
+    static constexpr int INPUT_COLUMNS = STRIP_COLUMNS * STRIDE, WARP_BYTES = WARP_CHANNELS * sizeof(T);
+
+    const Block &block;
+    const inverted_args &a = block.a;
+    const int warp, lane = threadIdx.x % 32;
+    int first_pixels[RUN_COLUMNS]; /* Of the lane's run of outputs. */
+    int input_pixels[STRIDE];      /* Of the strip's columns, which are dealt out to the lanes. */
+
+    __device__ channel_terms<T> *terms() const { return &shared_at<channel_terms<T>>(block.memory); }
+
+    /* Padding columns and the end of the last piece become zeros. Padding rows are never read. */
+    __device__ void load_chunk(int chunk) const
+    {
+        const inverted_layout &l = a.layout;
+        const int top = block.top + chunk * a.tiling.chunk_rows * STRIDE;
+        const int first = max(top, 0), end = min(top + a.tiling.chunk_rows * STRIDE, block.bottom);
+        const char *first_row = a.input + int64_t(first) * a.input_row_bytes;
+        const uint32_t stage = block.input_stage(chunk) + (first - top) * l.row_bytes;
+#pragma unroll 1
+        for (int i = warp * 32 + lane; first < end && i < INPUT_COLUMNS * l.pixel_bytes / PIECE_BYTES;
+             i += a.tiling.projecting_warps * 32) {
+            int column = i;
+            const int byte = a.pixel_pieces.take(column) * PIECE_BYTES;
+            /* A warp's pieces all lie in one half of the strip. */
+            const int pixel =
+                __shfl_sync(~0u, column < 32 ? input_pixels[0] : input_pixels[STRIDE - 1], column % 32);
+            const bool exists = pixel != Block::NO_PIXEL && byte < a.input_bytes;
+            const int bytes = exists ? min(a.input_bytes - byte, PIECE_BYTES) : 0;
+            const char *from = first_row + (exists ? int64_t(pixel) * a.input_pitch_bytes + byte : 0);
+            const uint32_t to = stage + (i + unsigned(column) / (RUN_COLUMNS * STRIDE)) * PIECE_BYTES;
+            /* CUDA 13.0's compiler never ends if this loop steps the two addresses. */
+#pragma unroll 1
+            for (int row = 0; row < end - first; row++)
+                copy_chunk_start_async(to + row * l.row_bytes, from + int64_t(row) * a.input_row_bytes,
+                                       bytes);
+        }
+        commit_copies();
+    }
+
+    /* acc is {pairs of columns, blocks of outputs}. Those are dealt out so that a lane has a run of them. */
+    __device__ void multiply(uint32_t wide, int group, Sum (&acc)[2][4][4]) const
+    {
+        const weight_row own;
+        const int k = group * GROUP_CHANNELS + own.column / 2 * RUN_CHANNELS + own.column % 2,
+                  pitch = a.layout.wide_pixel_bytes + PIECE_BYTES;
+        uint32_t weights = block.memory + a.layout.projection_offset +
+                           FILTER_ROW_AT(k, a.layout.wide_pixel_bytes) +
+                           (IS_CODE<T> ? lane / 8 * 2 * pitch : own.block * 2 * pitch + own.byte);
+#pragma unroll 3
+        for (int i = 0; i < a.layout.filtering_warps;
+             i++, wide += STRIP_COLUMNS * WARP_BYTES, weights += WARP_BYTES) {
+            uint32_t w[sizeof(T)][4];
+            uint4 x[sizeof(T)];
+#pragma unroll
+            for (int half = 0; half < sizeof(T); half++) {
+                load_matrices(weights + 4 * half * pitch, w[half]);
+                x[half] = shared_at<uint4>(wide + half * 32 * sizeof(uint4));
+            }
+#pragma unroll
+            for (int j = 0; j < 4; j++) {
+                if constexpr (IS_CODE<T>) {
+                    shallow_mma_16x8<T>(acc[0][j], x[0].x, x[0].y, w[0][j]);
+                    shallow_mma_16x8<T>(acc[1][j], x[0].z, x[0].w, w[0][j]);
+                } else {
+#pragma unroll
+                    for (int pair = 0; pair < 2; pair++)
+                        mma_16x8<T>(acc[pair][j], {x[pair].x, x[pair].y, x[pair].z, x[pair].w},
+                                    w[j / 2][j % 2 * 2], w[j / 2][j % 2 * 2 + 1]);
+                }
+            }
+        }
+    }
+
+    __device__ static Sum sum_of(const Sum (&acc)[2][4][4], int column, int channel)
+    {
+        return acc[column / 2][channel / 2][column % 2 * 2 + channel % 2];
+    }
+
+    __device__ bool has_run(int k, int column) const
+    {
+        return k < a.epilogue.channels && first_pixels[column] != Block::NO_PIXEL;
+    }
+
+    __device__ void project_row(uint32_t wide, int y, int group) const
+    {
+        const int k = group * GROUP_CHANNELS + lane % 4 * RUN_CHANNELS, skipped = y * a.output_size[1];
+        const run_epilogue<T> run(a, terms() + k, k, RUN_CHANNELS);
+        typename run_epilogue<T>::residual_bits residuals[RUN_COLUMNS] = {};
+#pragma unroll
+        for (int column = 0; column < RUN_COLUMNS; column++)
+            if (a.epilogue.residual && has_run(k, column))
+                run.template load_residual<PLAIN>(first_pixels[column] + skipped, residuals[column]);
+        Sum acc[2][4][4] = {};
+        multiply(wide, group, acc);
+#pragma unroll
+        for (int column = 0; column < RUN_COLUMNS; column++) {
+            elem_vector<Sum, RUN_CHANNELS> sums;
+#pragma unroll
+            for (int i = 0; i < RUN_CHANNELS; i++) sums.at[i] = sum_of(acc, column, i);
+            if (has_run(k, column))
+                run.template write<PLAIN>(first_pixels[column] + skipped, sums.at, residuals[column]);
+        }
+    }
+
+    /* The usual case, in half the instructions. */
+    __device__ void project_linear_row(uint32_t wide, int y, int group) const
+    {
+        const conv_epilogue &e = a.epilogue;
+        const int k = group * GROUP_CHANNELS + lane % 4 * RUN_CHANNELS, skipped = y * a.output_size[1];
+        const auto each_column = [&](auto *row, int pitch, auto use) {
+#pragma unroll
+            for (int column = 0; column < RUN_COLUMNS; column++)
+                if (has_run(k, column)) use(column, row + int64_t(first_pixels[column]) * pitch);
+        };
+        uint4 residuals[RUN_COLUMNS] = {};
+        if (e.residual)
+            each_column(residual_at<T>(e, skipped, k), e.residual_pitch, [&](int column, const T *at) {
+                residuals[column] = *reinterpret_cast<const uint4 *>(at);
+            });
+        float acc[2][4][4] = {}, biases[RUN_CHANNELS], values[RUN_COLUMNS][RUN_CHANNELS];
+        multiply(wide, group, acc);
+        load_floats(terms() + k, biases);
+#pragma unroll
+        for (int i = 0; i < RUN_COLUMNS * RUN_CHANNELS; i++)
+            values[i / RUN_CHANNELS][i % RUN_CHANNELS] =
+                sum_of(acc, i / RUN_CHANNELS, i % RUN_CHANNELS) + biases[i % RUN_CHANNELS];
+        if (e.residual) {
+#pragma unroll
+            for (int column = 0; column < RUN_COLUMNS; column++) {
+                float residual[RUN_CHANNELS];
+                load_floats(reinterpret_cast<const T *>(&residuals[column]), residual);
+#pragma unroll
+                for (int i = 0; i < RUN_CHANNELS; i++) values[column][i] += residual[i];
+            }
+        }
+        each_column(output_at<T>(e, skipped, k), e.output_pitch,
+                    [&](int column, T *at) { store_floats(values[column], at); });
+    }
+
+    __device__ void project_any_row(uint32_t wide, int y, int group) const
+    {
+        if constexpr (!IS_CODE<T>)
+            if (a.is_linear) return project_linear_row(wide, y, group);
+        project_row(wide, y, group);
+    }
+
+    __device__ void project_chunk(int chunk) const
+    {
+        const int first = chunk * a.tiling.chunk_rows, skipped = max(Block::LAG - first, 0);
+        const int end = min(a.tiling.chunk_rows, block.turns - first) * a.layout.groups;
+#pragma unroll 1
+        for (int i = skipped * a.layout.groups + warp; i < end; i += a.tiling.projecting_warps) {
+            int row = i;
+            const int group = a.groups.take(row);
+            project_any_row(block.wide_stage(chunk) + row * a.layout.wide_row_bytes,
+                            block.first_row + first + row - Block::LAG, group);
+        }
+    }
+
+  public:
+    __device__ project_warp(const Block &of, int rank) : block(of), warp(rank)
+    {
+#pragma unroll
+        for (int column = 0; column < RUN_COLUMNS; column++)
+            first_pixels[column] = block.output_pixel(lane / 4 * RUN_COLUMNS + column);
+#pragma unroll
+        for (int half = 0; half < STRIDE; half++) input_pixels[half] = block.input_pixel(32 * half + lane);
+#pragma unroll 1
+        for (int k = warp * 32 + lane; k < a.layout.groups * GROUP_CHANNELS;
+             k += a.tiling.projecting_warps * 32) {
+            if constexpr (IS_CODE<T>)
+                terms()[k] = a.quantised.of_channel(k);
+            else
+                terms()[k] = k < a.epilogue.channels ? a.epilogue.bias[k] : 0;
+        }
+    }
+
+    __device__ void run() const
+    {
+        constexpr int AHEAD = INPUT_STAGES - 1;
+        pdl_wait();
+#pragma unroll 1
+        for (int chunk = -AHEAD;; chunk++) {
+            load_chunk(chunk + AHEAD);
+            if (chunk > 0) project_chunk(chunk - 1);
+            if (chunk == block.chunks) return;
+            if (chunk < -1) continue;
+            wait_for_copies<AHEAD - 1>();
+            block.sync(); /* The next chunk is there, and this one is filtered. */
+        }
+    }
+};
+
+#endif
