@@ -28,7 +28,7 @@ _Static_assert(UNKNOWNS * sizeof(double) == sizeof(calibration), "sm90.inc must 
 
 static const double NUDGE = 0.02, LONGEST_MOVE = 0.4; /* Of a logarithm. */
 static const double RIDGES[] = {0.01, 0.03, 0.1, 0.3, 1, 10, 100}, DAMPINGS[] = {0, 0.03, 0.3, 3};
-static const double LEAST_GAIN = 0.005;
+static const double LEAST_GAIN = 0.005; /* Of a round that may move every constant. */
 /* As shares of a level's time. The higher temperature keeps the choices that are far behind in their place.
  */
 static const double TEMPERATURES[] = {0.03, 0.15}, LEVEL_SCALE = 0.1;
@@ -244,7 +244,9 @@ static bool improve(fit *f, verdict *v)
         regression_add(&r, 0, row, f->ridge);
     }
     const calibration kept = f->table;
-    const double enough = (1 - LEAST_GAIN) * (v->loss + ridge_loss(f));
+    int movable = 0;
+    for (int j = 0; j < UNKNOWNS; j++) movable += may_move(f, j);
+    const double enough = (1 - LEAST_GAIN * movable / UNKNOWNS) * (v->loss + ridge_loss(f));
     bool helps = false;
     for (size_t i = 0; i < COUNT_OF(DAMPINGS) && !helps; i++) {
         move_constants(&r, DAMPINGS[i], &f->table);

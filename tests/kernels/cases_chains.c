@@ -64,7 +64,7 @@ static const chain_row inverted[] = {
     {{{200, POINT, FROM(9, 176, 7, 7), CLIPPED}, {0, SAME(3, 1)}, {160, POINT, CLIPPED, .residual = APART}}},
     {{{80, POINT, FROM(3, 48, 12, 9)}, {0, .window = {{3}, {1}, .pad_begin = {0, 3}, .pad_end = {4, 0}}, RECTIFIED}, {96, POINT}}},
     {{{0, .window = {{3}, {2}, .pad_end = {1, 1}}, FROM(1, 208, 14, 16), .x = SLICE}, {48, POINT, RECTIFIED}}},
-    {{{48, POINT, FROM(23, 16, 5, 4), RECTIFIED}, {0, .window = {{3}, {2}}, CLIPPED}, {16, POINT}}},
+    {{{48, POINT, FROM(23, 16, 5, 4), RECTIFIED}, {0, .window = {.size = {3}, .stride = {2}}, CLIPPED}, {16, POINT}}},
     {{{32, POINT, FROM(2, 8, 9, 70), .act = {.kind = ACT_SILU}}, {0, SAME(3, 2), .act = {ACT_HARD_SWISH, 0.25f, 0.5f}}, {16, POINT}}},
     {{{64, POINT, FROM(2, 32, 11, 33), .act = {.kind = ACT_SILU}}, {0, SAME(3, 2), .act = {.kind = ACT_SILU}}, {48, POINT}}},
     {{{88, POINT, FROM(2, 48, 9, 13), .act = {.kind = ACT_SILU}}, {0, SAME(3, 1), CLIPPED}, {24, POINT, RECTIFIED}}},

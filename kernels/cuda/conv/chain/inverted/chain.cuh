@@ -5,7 +5,7 @@
  * Tile      The images lie side by side, each with its padding, so that any width fills a warp. A block
  *           takes a strip of 30 such columns down a band of rows, a chunk of rows at a time.
  * Roles     For each 16 wide channels, a warp expands and filters, with its weights in registers. Up to
- *           four more load the input, and project the filtered rows out of shared memory.
+ *           five more load the input, and project the filtered rows out of shared memory.
  * Why       A row of the depthwise filter is a product with a banded matrix, whose left operand is the
  *           expansion's result as it lies, and one shuffled word. That takes half the products of a
  *           diagonal matrix for each tap, and none of its reads of shared memory.

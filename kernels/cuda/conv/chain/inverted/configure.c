@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static const int CHUNK_ROWS[] = {2, 3, 4, 6, 8}, BLOCKS_PER_SM[] = {1, 2, 3, 4, 6, 8};
-enum { MOST_PROJECTING_WARPS = 4, MOST_CHANNELS = 512 };
+static const int CHUNK_ROWS[] = {2, 3, 4, 5, 6, 8}, BLOCKS_PER_SM[] = {1, 2, 3, 4, 6, 8};
+enum { MOST_PROJECTING_WARPS = 5, MOST_CHANNELS = 512 };
 
 activation_kind inverted_activation(const problem *p)
 {

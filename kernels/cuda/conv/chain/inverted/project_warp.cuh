@@ -49,38 +49,59 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
         commit_copies();
     }
 
+    /* For the channels of one filtering warp. */
+    struct operands {
+        uint32_t w[sizeof(T)][4];
+        uint4 x[sizeof(T)];
+    };
+
+    __device__ static void add_step(const operands &of, Sum (&acc)[2][4][4])
+    {
+        const auto &[w, x] = of;
+#pragma unroll
+        for (int j = 0; j < 4; j++) {
+            if constexpr (IS_CODE<T>) {
+                shallow_mma_16x8<T>(acc[0][j], x[0].x, x[0].y, w[0][j]);
+                shallow_mma_16x8<T>(acc[1][j], x[0].z, x[0].w, w[0][j]);
+            } else {
+#pragma unroll
+                for (int pair = 0; pair < 2; pair++)
+                    mma_16x8<T>(acc[pair][j], {x[pair].x, x[pair].y, x[pair].z, x[pair].w},
+                                w[j / 2][j % 2 * 2], w[j / 2][j % 2 * 2 + 1]);
+            }
+        }
+    }
+
     /* acc is {pairs of columns, blocks of outputs}. Those are dealt out so that a lane has a run of them. */
     __device__ void multiply(uint32_t wide, int group, Sum (&acc)[2][4][4]) const
     {
         const weight_row own;
         const int k = group * GROUP_CHANNELS + own.column / 2 * RUN_CHANNELS + own.column % 2,
                   pitch = a.layout.wide_pixel_bytes + PIECE_BYTES;
-        uint32_t weights = block.memory + a.layout.projection_offset +
-                           FILTER_ROW_AT(k, a.layout.wide_pixel_bytes) +
-                           (IS_CODE<T> ? lane / 8 * 2 * pitch : own.block * 2 * pitch + own.byte);
-#pragma unroll 3
-        for (int i = 0; i < a.layout.filtering_warps;
-             i++, wide += STRIP_COLUMNS * WARP_BYTES, weights += WARP_BYTES) {
-            uint32_t w[sizeof(T)][4];
-            uint4 x[sizeof(T)];
+        const uint32_t weights = block.memory + a.layout.projection_offset +
+                                 FILTER_ROW_AT(k, a.layout.wide_pixel_bytes) +
+                                 (IS_CODE<T> ? lane / 8 * 2 * pitch : own.block * 2 * pitch + own.byte);
+        const auto load = [&](int step) {
+            operands of;
 #pragma unroll
             for (int half = 0; half < sizeof(T); half++) {
-                load_matrices(weights + 4 * half * pitch, w[half]);
-                x[half] = shared_at<uint4>(wide + half * 32 * sizeof(uint4));
+                load_matrices(weights + step * WARP_BYTES + 4 * half * pitch, of.w[half]);
+                of.x[half] =
+                    shared_at<uint4>(wide + step * STRIP_COLUMNS * WARP_BYTES + half * 32 * sizeof(uint4));
             }
-#pragma unroll
-            for (int j = 0; j < 4; j++) {
-                if constexpr (IS_CODE<T>) {
-                    shallow_mma_16x8<T>(acc[0][j], x[0].x, x[0].y, w[0][j]);
-                    shallow_mma_16x8<T>(acc[1][j], x[0].z, x[0].w, w[0][j]);
-                } else {
-#pragma unroll
-                    for (int pair = 0; pair < 2; pair++)
-                        mma_16x8<T>(acc[pair][j], {x[pair].x, x[pair].y, x[pair].z, x[pair].w},
-                                    w[j / 2][j % 2 * 2], w[j / 2][j % 2 * 2 + 1]);
-                }
-            }
+            return of;
+        };
+        /* A step ahead, since no other warp does this work while one waits. */
+        const int last = a.layout.filtering_warps - 1;
+        operands even = load(0);
+#pragma unroll 1
+        for (int step = 0; step < last; step += 2) {
+            const operands odd = load(step + 1);
+            add_step(even, acc);
+            even = load(min(step + 2, last));
+            add_step(odd, acc);
         }
+        if (last % 2 == 0) add_step(even, acc);
     }
 
     __device__ static Sum sum_of(const Sum (&acc)[2][4][4], int column, int channel)
