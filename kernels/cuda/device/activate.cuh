@@ -38,12 +38,11 @@ __device__ inline float fast_sigmoid(float x)
     return fast_reciprocal(1 + fast_exp2(-LOG2_E * x));
 }
 
-/* One special instruction and two others, for results of 16 bits. PTX promises only 11 bits of this tanh. On
- * an H100, over every float within 64 of 0, the result is off by at most 1.1e-5, and by at most 4.1e-6 |x|.
- */
-__device__ inline float silu_by_tanh(float x)
+/* Of x / 2: one special instruction and one other, for results of 16 bits. PTX promises only 11 bits of this
+ * tanh. On an H100, over every float within 64 of 0, the result is off by at most 1.1e-5, and by at
+ * most 4.1e-6 |x|. */
+__device__ inline float silu_of_half(float half_x)
 {
-    const float half_x = 0.5f * x;
     float tanh;
     asm("tanh.approx.f32 %0, %1;" : "=f"(tanh) : "f"(half_x));
     return fmaf(half_x, tanh, half_x);
@@ -104,7 +103,7 @@ __device__ inline void activate_all(const gpu_activation &act, float (&values)[C
     if (!PLAIN && act.kind == ACT_NONE) return;
     if (PLAIN || act.kind == ACT_CLIP) return each([&](float &x) { x = clip(x, act.alpha, act.beta); });
     if (act.kind == ACT_SILU)
-        return each([&](float &x) { x = sizeof(T) == 2 ? silu_by_tanh(x) : x * fast_sigmoid(x); });
+        return each([&](float &x) { x = sizeof(T) == 2 ? silu_of_half(0.5f * x) : x * fast_sigmoid(x); });
     if (act.kind == ACT_HARD_SWISH)
         return each([&](float &x) { x *= __saturatef(fmaf(act.alpha, x, act.beta)); });
     if (act.kind == ACT_LEAKY_RELU) return each([&](float &x) { x = x < 0 ? act.alpha * x : x; });

@@ -63,6 +63,26 @@ __device__ inline void copy_chunk_start_async(uint32_t to, const void *from, int
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
 }
 
+/* Predicated, where an if would become a branch around the address and the value as well. A chunk that is not
+ * loaded is undefined. */
+__device__ inline uint4 load_chunk_if(bool enabled, const uint4 *from)
+{
+    uint4 x;
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+                 : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
+                 : "l"(from), "r"(int(enabled))
+                 : "memory");
+    return x;
+}
+
+__device__ inline void store_chunk_if(bool enabled, uint4 *to, uint4 x)
+{
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.b32 [%4], {%0, %1, %2, %3}; }" ::"r"(x.x),
+        "r"(x.y), "r"(x.z), "r"(x.w), "l"(to), "r"(int(enabled))
+        : "memory");
+}
+
 __device__ inline void copy_float_async(float *to, const float *from)
 {
 #if __CUDA_ARCH__ >= 800

@@ -19,12 +19,11 @@ struct inner_link {
 struct inverted_args {
     inverted_tiling tiling;
     inverted_layout layout;
-    divisor bands, groups, chunk_rows, pixel_pieces, input_period, output_period;
+    divisor bands, groups, chunk_rows, pixel_steps, input_period, output_period;
     int images, input_size[2], output_size[2], pad_begin[2];
     int input_bytes, wide_channels, expand_steps; /* Of a pixel. */
-    int input_pitch_bytes, input_row_bytes;
+    unsigned input_pitch_bytes, input_row_bytes, output_pitch_bytes, residual_pitch_bytes;
     bool backwards;
-    bool is_linear; /* Nothing but a residual follows the projection. */
     const char *input, *project_weights;
     inner_link expansion, depthwise;
     conv_epilogue epilogue;

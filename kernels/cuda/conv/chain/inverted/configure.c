@@ -77,6 +77,12 @@ static bool takes_depthwise(const problem *link)
            (double)z.n * (double)max_i64(z.h, z.p) * 2 * (z.q + 3.0) < INT32_MAX / 2;
 }
 
+/* The kernel counts a pixel's bytes in 32 bits. */
+static bool has_short_aligned_pixels(const tensor *t)
+{
+    return tensor_has_aligned_pixels(t) && tensor_pixel_pitch(t) < INT32_MAX;
+}
+
 static bool supports(const problem *p, const device_desc *device)
 {
     if (device_is_turing(device) || p->link.input_from != 1 || p->link.residual_from || problem_links(p) > 3)
@@ -88,10 +94,8 @@ static bool supports(const problem *p, const device_desc *device)
         return false;
     return takes_depthwise(depthwise) && takes_inner_link(depthwise, p) && conv_keeps_pixels(p) &&
            (conv_is_quantised(p) ? requantisation_is_plain(p) : elem_bytes(p->output.type) == 2) &&
-           tensor_has_aligned_pixels(&p->output) &&
-           tensor_writable_channels(&p->output) % RUN_CHANNELS == 0 &&
-           p->output.dims[AXIS_C] <= MOST_CHANNELS &&
-           (!residual->rank || tensor_has_aligned_pixels(residual));
+           has_short_aligned_pixels(&p->output) && tensor_writable_channels(&p->output) % RUN_CHANNELS == 0 &&
+           p->output.dims[AXIS_C] <= MOST_CHANNELS && (!residual->rank || has_short_aligned_pixels(residual));
 }
 
 /* Instructions, for the 16 values that a lane has of one link at a time. */

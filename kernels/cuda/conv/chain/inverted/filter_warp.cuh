@@ -17,6 +17,7 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
     static constexpr int CHANNELS = 4, WORDS = RUN_COLUMNS * STRIDE / 2, WINDOW_WORDS = STRIDE + 1;
     using Row = uint32_t[CHANNELS][WORDS + 1]; /* With the first word of the next run. */
     using Sums = float[CHANNELS][RUN_COLUMNS];
+    static constexpr int ANY_STEPS = 0;
 
     const Block &block;
     const inverted_args &a = block.a;
@@ -38,13 +39,25 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
         return warp * WARP_CHANNELS + (i / WORD_CHANNELS * 4 + quarter) * WORD_CHANNELS + i % WORD_CHANNELS;
     }
 
+    /* SiLU starts by halving its input, which is done to the link's weights and bias instead. Only a weight
+     * that becomes subnormal is rounded by that. */
+    __device__ static float scale_of(const inner_link &link)
+    {
+        return ACT == ACT_SILU && link.act.kind == ACT_SILU ? 0.5f : 1;
+    }
+
+    __device__ static uint32_t scaled(uint32_t weights, float scale)
+    {
+        return ACT == ACT_SILU ? multiply_words<Real>(weights, pack_pair<Real>(scale, scale)) : weights;
+    }
+
     __device__ channel_terms<T> terms_of(const inner_link &link, int k) const
     {
         if constexpr (IS_CODE<T>)
             return link.weights ? link.quantised.of_channel(k)
                                 : sum_scale{-a.depthwise.quantised.input_zero, 1, 0};
         else
-            return link.weights && k < a.wide_channels ? link.bias[k] : 0;
+            return link.weights && k < a.wide_channels ? scale_of(link) * link.bias[k] : 0;
     }
 
     /* The right operand takes a window of one channel to two outputs, for each lane % 4. So column n belongs
@@ -70,7 +83,7 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
 #pragma unroll
             for (int j = 0; j < WINDOW_WORDS; j++) {
                 const uint32_t even = pair(2 * j), odd = pair(2 * j - STRIDE);
-                bands[r][i][j] = is_odd ? odd : even;
+                bands[r][i][j] = scaled(is_odd ? odd : even, scale_of(a.depthwise));
             }
         }
     }
@@ -80,6 +93,13 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
         const weight_row own;
         const int k = channel_of(own.column / 2, 2 * own.block + own.column % 2);
         return block.memory + a.layout.expansion_offset + FILTER_ROW_AT(k, a.layout.pixel_bytes) + own.byte;
+    }
+
+    __device__ static void load_step(uint32_t weight_steps, int step, uint32_t (&weights)[4])
+    {
+        load_matrices(weight_steps + step * STEP_BYTES, weights);
+#pragma unroll
+        for (uint32_t &word : weights) word = scaled(word, 0.5f);
     }
 
     /* Of the step of the input that a warp starts with: with no expansion, that of its own channels. */
@@ -131,8 +151,11 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
         gpu_activation act = link.act;
         if (ACT != ANY_ACTIVATION) act.kind = ACT;
         if (ACT != ACT_CLIP && ((EXPANDS && ACT != ANY_ACTIVATION) || !activation_is_clip(link.act))) {
-            activate_all<T>(act, values);
-            each([](float x, float y, uint32_t kept) { return pack_pair<Real>(x, y) & kept; });
+            if (ACT != ACT_SILU) activate_all<T>(act, values);
+            each([](float x, float y, uint32_t kept) {
+                if (ACT == ACT_SILU) x = silu_of_half(x), y = silu_of_half(y);
+                return pack_pair<Real>(x, y) & kept;
+            });
         } else if (link.low == 0) {
             each([&](float x, float y, uint32_t kept) {
                 return min_pair<Real>(pack_rectified_pair<Real>(x, y), link.high & kept);
@@ -145,37 +168,44 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
     }
 
     /* Each word is a product whose rows lane / 4 and lane / 4 + 8 are its two columns. */
-    __device__ void expand_row(uint32_t pixels, uint32_t weight_steps, Row &x) const
+    template <int STEPS>
+    __device__ void multiply_row(uint32_t pixels, uint32_t weight_steps,
+                                 accumulator_of<T> (&acc)[WORDS][2][4]) const
     {
-        accumulator_of<T> acc[WORDS][2][4];
+        const int pixel_bytes = STEPS == ANY_STEPS ? a.layout.pixel_bytes : STEPS * STEP_BYTES;
         const elem_vector<accumulator_of<T>, 4> first[] = {start<accumulator_of<T>>(0),
                                                            start<accumulator_of<T>>(1)};
 #pragma unroll
         for (int i = 0; i < WORDS * 8; i++) acc[i / 8][i / 4 % 2][i % 4] = first[i / 4 % 2].at[i % 4];
-        const auto add_step = [&](int step, const uint32_t(&weights)[4]) {
+        const auto add_step = [&](int word, int step, const uint32_t(&weights)[4]) {
+            uint32_t operand[4];
+            load_matrices(pixels + 2 * word * pixel_bytes + step * STEP_BYTES, operand);
+            mma_16x8<T>(acc[word][0], operand, weights[0], weights[1]);
+            mma_16x8<T>(acc[word][1], operand, weights[2], weights[3]);
+        };
+        uint32_t later[STEPS + 1][4];
 #pragma unroll
-            for (int word = 0; word < WORDS; word++) {
-                uint32_t operand[4];
-                load_matrices(pixels + 2 * word * a.layout.pixel_bytes + step * STEP_BYTES, operand);
-                mma_16x8<T>(acc[word][0], operand, weights[0], weights[1]);
-                mma_16x8<T>(acc[word][1], operand, weights[2], weights[3]);
-            }
-        };
-        const auto add_later_step = [&](int step) {
-            uint32_t weights[4];
-            load_matrices(weight_steps + step * STEP_BYTES, weights);
-            add_step(step, weights);
-        };
-        /* Written out, the usual few steps wait for shared memory only once. */
-        if (a.expand_steps == 1) {
-            add_step(0, first_step);
-        } else if (a.expand_steps == 2) {
-            add_step(0, first_step), add_later_step(1);
-        } else {
-            add_step(0, first_step), add_later_step(1), add_later_step(2);
-#pragma unroll 1
-            for (int step = 3; step < a.expand_steps; step++) add_later_step(step);
+        for (int step = 1; step < STEPS; step++) load_step(weight_steps, step, later[step]);
+            /* A word at a time, so that the first is activated while the last is multiplied. */
+#pragma unroll
+        for (int word = 0; word < WORDS; word++) {
+            add_step(word, 0, first_step);
+#pragma unroll
+            for (int step = 1; step < STEPS; step++) add_step(word, step, later[step]);
         }
+#pragma unroll 1
+        for (int step = 1; STEPS == ANY_STEPS && step < a.expand_steps; step++) {
+            load_step(weight_steps, step, later[0]);
+#pragma unroll
+            for (int word = 0; word < WORDS; word++) add_step(word, step, later[0]);
+        }
+    }
+
+    template <int STEPS>
+    __device__ void expand_row(uint32_t pixels, uint32_t weight_steps, uint32_t row_mask, Row &x) const
+    {
+        accumulator_of<T> acc[WORDS][2][4];
+        multiply_row<STEPS>(pixels, weight_steps, acc);
 #pragma unroll
         for (int word = 0; word < WORDS; word += 2) {
             float values[16]; /* {words, channels, columns} */
@@ -192,7 +222,7 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
             }
             uint32_t words[8];
             finish<true>(
-                a.expansion, values, [&](int i) { return inside[word + i / CHANNELS]; }, words);
+                a.expansion, values, [&](int i) { return inside[word + i / CHANNELS] & row_mask; }, words);
 #pragma unroll
             for (int i = 0; i < 8; i++) x[i % CHANNELS][word + i / CHANNELS] = words[i];
         }
@@ -256,6 +286,37 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
         store_row(whole, to);
     }
 
+    template <int STEPS> __device__ void walk_band(int own_pixel, uint32_t weight_steps)
+    {
+        const inverted_layout &l = a.layout;
+#pragma unroll 1
+        for (int chunk = 0, y = block.top, left = block.turns; left > 0;
+             chunk++, left -= a.tiling.chunk_rows) {
+            uint32_t pixels = block.input_stage(chunk) + own_pixel,
+                     to = block.wide_stage(chunk) + warp * WARP_CHANNELS * STRIP_COLUMNS * sizeof(T);
+#pragma unroll 1
+            for (int turn = min(left, a.tiling.chunk_rows); turn > 0; turn--, to += l.wide_row_bytes) {
+#pragma unroll(ACT == ANY_ACTIVATION ? 1 : STRIDE)
+                for (int phase = 0; phase < STRIDE; phase++, y++, pixels += l.row_bytes) {
+                    Row x;
+                    /* With no branch between them, the filter's products overlap a long activation. Its mask
+                     * then clears whatever a row of padding was expanded from. */
+                    if (ACT != ACT_CLIP && ACT != ANY_ACTIVATION && phase == 0)
+                        expand_row<STEPS>(pixels, weight_steps, block.has_input_row(y) ? ~0u : 0, x);
+                    else if (block.has_input_row(y))
+                        expand_row<STEPS>(pixels, weight_steps, ~0u, x);
+                    else
+                        memset(x, 0, sizeof x);
+                    if (phase == 0)
+                        close_row(x, to);
+                    else
+                        add_row(x, 1, open[0]);
+                }
+            }
+            block.sync(); /* This chunk is filtered, the one before is projected, and the next is there. */
+        }
+    }
+
   public:
     __device__ filter_warp(const Block &of, int rank) : block(of), warp(rank)
     {
@@ -285,30 +346,15 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
         wait_for_copies<0>();
         block.sync(); /* The weights and the first chunk are there. */
         if (a.expansion.weights)
-            load_matrices(weight_steps, first_step);
+            load_step(weight_steps, 0, first_step);
         else
             make_identity();
-#pragma unroll 1
-        for (int chunk = 0, y = block.top, left = block.turns; left > 0;
-             chunk++, left -= a.tiling.chunk_rows) {
-            uint32_t pixels = block.input_stage(chunk) + own_pixel,
-                     to = block.wide_stage(chunk) + warp * WARP_CHANNELS * STRIP_COLUMNS * sizeof(T);
-#pragma unroll 1
-            for (int turn = min(left, a.tiling.chunk_rows); turn > 0; turn--, to += l.wide_row_bytes) {
-#pragma unroll(ACT == ANY_ACTIVATION ? 1 : STRIDE)
-                for (int phase = 0; phase < STRIDE; phase++, y++, pixels += l.row_bytes) {
-                    Row x;
-                    if (block.has_input_row(y))
-                        expand_row(pixels, weight_steps, x);
-                    else
-                        memset(x, 0, sizeof x);
-                    if (phase == 0)
-                        close_row(x, to);
-                    else
-                        add_row(x, 1, open[0]);
-                }
-            }
-            block.sync(); /* This chunk is filtered, the one before is projected, and the next is there. */
+        /* The usual few steps are written out, where a turn is short. */
+        switch (a.expansion.weights && ACT != ANY_ACTIVATION && !IS_CODE<T> ? a.expand_steps : ANY_STEPS) {
+        case 1: return walk_band<1>(own_pixel, weight_steps);
+        case 2: return walk_band<2>(own_pixel, weight_steps);
+        case 3: return walk_band<3>(own_pixel, weight_steps);
+        default: return walk_band<ANY_STEPS>(own_pixel, weight_steps);
         }
     }
 };

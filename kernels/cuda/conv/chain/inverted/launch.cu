@@ -45,7 +45,7 @@ void add_geometry(const problem *depthwise, inverted_args &a)
     const inverted_layout &l = a.layout;
     const conv_sizes z = conv_sizes_of(depthwise);
     a.bands = divisor(l.bands), a.groups = divisor(l.groups), a.chunk_rows = divisor(a.tiling.chunk_rows);
-    a.pixel_pieces = divisor(l.pixel_bytes / PIECE_BYTES);
+    a.pixel_steps = divisor(l.pixel_bytes / STEP_BYTES);
     a.input_period = divisor(l.period * l.stride), a.output_period = divisor(l.period);
     a.images = z.n, a.wide_channels = z.k;
     a.input_size[0] = z.h, a.input_size[1] = z.w, a.output_size[0] = z.p, a.output_size[1] = z.q;
@@ -67,12 +67,13 @@ const char *inverted_launch(const problem *p, const kernel_config *config, const
     a.input_bytes = int(x.dims[AXIS_C]) * elem_bytes(x.type);
     a.input_pitch_bytes = int(tensor_pixel_pitch(&x)) * elem_bytes(x.type);
     a.input_row_bytes = a.input_size[1] * a.input_pitch_bytes;
-    a.is_linear = epilogue_is_plain(p) && p->params.conv.activation.kind == ACT_NONE;
     a.expand_steps = expansion ? l.pixel_bytes / STEP_BYTES : 1;
     a.expansion = expansion_of(p, args);
     a.depthwise = inner_link_of(depthwise, args->before);
     a.project_weights = packed_filter(p, args);
     a.epilogue = epilogue_of(p, args);
+    a.output_pitch_bytes = unsigned(a.epilogue.output_pitch * elem_bytes(p->output.type));
+    a.residual_pitch_bytes = unsigned(a.epilogue.residual_pitch * elem_bytes(p->output.type));
     if (conv_is_quantised(p)) a.quantised = quantised_epilogue(p, args);
     const inverted_kernel kernel =
         conv_is_quantised(p) ? inverted_int8_kernel(l.stride)

@@ -10,41 +10,43 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
 {
     using Block = inverted_block<STRIDE>;
     using Sum = accumulator_of<T>;
-    static constexpr int INPUT_COLUMNS = STRIP_COLUMNS * STRIDE, WARP_BYTES = WARP_CHANNELS * sizeof(T);
+    static constexpr int COPY_COLUMNS = 32 * PIECE_BYTES / STEP_BYTES,
+                         COPIES = STRIP_COLUMNS * STRIDE / COPY_COLUMNS;
+    static constexpr int WARP_BYTES = WARP_CHANNELS * sizeof(T);
 
     const Block &block;
     const inverted_args &a = block.a;
     const int warp, lane = threadIdx.x % 32;
     int first_pixels[RUN_COLUMNS]; /* Of the lane's run of outputs. */
-    int input_pixels[STRIDE];      /* Of the strip's columns, which are dealt out to the lanes. */
+    int input_pixels[COPIES];      /* Each two lanes copy a step of one pixel. */
 
     __device__ channel_terms<T> *terms() const { return &shared_at<channel_terms<T>>(block.memory); }
 
-    /* Padding columns and the end of the last piece become zeros. Padding rows are never read. */
+    /* Padding columns and the end of the last piece become zeros. Padding rows are left alone. */
     __device__ void load_chunk(int chunk) const
     {
         const inverted_layout &l = a.layout;
+        constexpr int RUN = RUN_COLUMNS * STRIDE;
         const int top = block.top + chunk * a.tiling.chunk_rows * STRIDE;
         const int first = max(top, 0), end = min(top + a.tiling.chunk_rows * STRIDE, block.bottom);
         const char *first_row = a.input + int64_t(first) * a.input_row_bytes;
-        const uint32_t stage = block.input_stage(chunk) + (first - top) * l.row_bytes;
+        const uint32_t stage = block.input_stage(chunk) + (first - top) * l.row_bytes +
+                               lane / 2 * l.pixel_bytes + lane / 2 / RUN * PIECE_BYTES;
 #pragma unroll 1
-        for (int i = warp * 32 + lane; first < end && i < INPUT_COLUMNS * l.pixel_bytes / PIECE_BYTES;
-             i += a.tiling.projecting_warps * 32) {
-            int column = i;
-            const int byte = a.pixel_pieces.take(column) * PIECE_BYTES;
-            /* A warp's pieces all lie in one half of the strip. */
-            const int pixel =
-                __shfl_sync(~0u, column < 32 ? input_pixels[0] : input_pixels[STRIDE - 1], column % 32);
-            const bool exists = pixel != Block::NO_PIXEL && byte < a.input_bytes;
-            const int bytes = exists ? min(a.input_bytes - byte, PIECE_BYTES) : 0;
-            const char *from = first_row + (exists ? int64_t(pixel) * a.input_pitch_bytes + byte : 0);
-            const uint32_t to = stage + (i + unsigned(column) / (RUN_COLUMNS * STRIDE)) * PIECE_BYTES;
-            /* CUDA 13.0's compiler never ends if this loop steps the two addresses. */
-#pragma unroll 1
-            for (int row = 0; row < end - first; row++)
-                copy_chunk_start_async(to + row * l.row_bytes, from + int64_t(row) * a.input_row_bytes,
-                                       bytes);
+        for (int i = warp; i < (end - first) * int(a.pixel_steps.value); i += a.tiling.projecting_warps) {
+            int row = i;
+            const int byte = a.pixel_steps.take(row) * STEP_BYTES + lane % 2 * PIECE_BYTES;
+            const int bytes = max(min(a.input_bytes - byte, PIECE_BYTES), 0);
+            const char *from =
+                first_row + uint64_t(unsigned(row)) * a.input_row_bytes + unsigned(bytes ? byte : 0);
+#pragma unroll
+            for (int copy = 0; copy < COPIES; copy++) {
+                const int pixel = input_pixels[copy];
+                copy_chunk_start_async(stage + row * l.row_bytes + byte +
+                                           copy * COPY_COLUMNS / RUN * l.run_bytes,
+                                       from + uint64_t(unsigned(max(pixel, 0))) * a.input_pitch_bytes,
+                                       pixel == Block::NO_PIXEL ? 0 : bytes);
+            }
         }
         commit_copies();
     }
@@ -93,18 +95,19 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
         };
         /* A step ahead, since no other warp does this work while one waits. */
         const int last = a.layout.filtering_warps - 1;
-        operands even = load(0);
+        operands even = load(0), odd = load(min(1, last));
+        add_step(even, acc);
 #pragma unroll 1
-        for (int step = 0; step < last; step += 2) {
-            const operands odd = load(step + 1);
-            add_step(even, acc);
-            even = load(min(step + 2, last));
+        for (int step = 2; step <= last; step += 2) {
+            even = load(step);
             add_step(odd, acc);
+            odd = load(min(step + 1, last));
+            add_step(even, acc);
         }
-        if (last % 2 == 0) add_step(even, acc);
+        if (last % 2) add_step(odd, acc);
     }
 
-    __device__ static Sum sum_of(const Sum (&acc)[2][4][4], int column, int channel)
+    __device__ static Sum &sum_of(Sum (&acc)[2][4][4], int column, int channel)
     {
         return acc[column / 2][channel / 2][column % 2 * 2 + channel % 2];
     }
@@ -135,45 +138,58 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
         }
     }
 
-    /* The usual case, in half the instructions. */
-    __device__ void project_linear_row(uint32_t wide, int y, int group) const
+    /* With 16 bits, and at most a residual and a clip. The filtering warps wait for this, and a lone warp
+     * takes some five clocks for each instruction, so it has few of them and no branch for each column. */
+    __device__ void project_plain_row(uint32_t wide, int y, int group) const
     {
         const conv_epilogue &e = a.epilogue;
-        const int k = group * GROUP_CHANNELS + lane % 4 * RUN_CHANNELS, skipped = y * a.output_size[1];
-        const auto each_column = [&](auto *row, int pitch, auto use) {
+        const int k = group * GROUP_CHANNELS + lane % 4 * RUN_CHANNELS;
+        const auto each_column = [&](auto *map, unsigned pitch_bytes, auto use) {
+            const uint64_t first = reinterpret_cast<uint64_t>(map) + unsigned(k * sizeof(T));
 #pragma unroll
-            for (int column = 0; column < RUN_COLUMNS; column++)
-                if (has_run(k, column)) use(column, row + int64_t(first_pixels[column]) * pitch);
+            for (int column = 0; column < RUN_COLUMNS; column++) {
+                const unsigned pixel = y * a.output_size[1] + first_pixels[column];
+                use(column, reinterpret_cast<uint4 *>(first + uint64_t(pixel) * pitch_bytes));
+            }
         };
-        uint4 residuals[RUN_COLUMNS] = {};
+        uint4 words[RUN_COLUMNS];
         if (e.residual)
-            each_column(residual_at<T>(e, skipped, k), e.residual_pitch, [&](int column, const T *at) {
-                residuals[column] = *reinterpret_cast<const uint4 *>(at);
+            each_column(e.residual, a.residual_pitch_bytes, [&](int column, const uint4 *at) {
+                words[column] = load_chunk_if(has_run(k, column), at);
             });
-        float acc[2][4][4] = {}, biases[RUN_CHANNELS], values[RUN_COLUMNS][RUN_CHANNELS];
-        multiply(wide, group, acc);
+        float acc[2][4][4], biases[RUN_CHANNELS];
         load_floats(terms() + k, biases);
 #pragma unroll
         for (int i = 0; i < RUN_COLUMNS * RUN_CHANNELS; i++)
-            values[i / RUN_CHANNELS][i % RUN_CHANNELS] =
-                sum_of(acc, i / RUN_CHANNELS, i % RUN_CHANNELS) + biases[i % RUN_CHANNELS];
+            sum_of(acc, i / RUN_CHANNELS, i % RUN_CHANNELS) = biases[i % RUN_CHANNELS];
+        multiply(wide, group, acc);
         if (e.residual) {
 #pragma unroll
             for (int column = 0; column < RUN_COLUMNS; column++) {
                 float residual[RUN_CHANNELS];
-                load_floats(reinterpret_cast<const T *>(&residuals[column]), residual);
+                load_floats(reinterpret_cast<const T *>(&words[column]), residual);
 #pragma unroll
-                for (int i = 0; i < RUN_CHANNELS; i++) values[column][i] += residual[i];
+                for (int i = 0; i < RUN_CHANNELS; i++) sum_of(acc, column, i) += residual[i];
             }
         }
-        each_column(output_at<T>(e, skipped, k), e.output_pitch,
-                    [&](int column, T *at) { store_floats(values[column], at); });
+        uint32_t(&pairs)[RUN_COLUMNS * 4] = reinterpret_cast<uint32_t(&)[RUN_COLUMNS * 4]>(words);
+#pragma unroll
+        for (int i = 0; i < RUN_COLUMNS * 4; i++)
+            pairs[i] = pack_pair<T>(sum_of(acc, i / 4, i % 4 * 2), sum_of(acc, i / 4, i % 4 * 2 + 1));
+        if (e.act.kind == ACT_CLIP) {
+            const uint32_t low = pack_pair<T>(e.act.alpha, e.act.alpha),
+                           high = pack_pair<T>(e.act.beta, e.act.beta);
+#pragma unroll
+            for (uint32_t &pair : pairs) pair = clip_pair<T>(pair, low, high);
+        }
+        each_column(e.output, a.output_pitch_bytes,
+                    [&](int column, uint4 *at) { store_chunk_if(has_run(k, column), at, words[column]); });
     }
 
     __device__ void project_any_row(uint32_t wide, int y, int group) const
     {
         if constexpr (!IS_CODE<T>)
-            if (a.is_linear) return project_linear_row(wide, y, group);
+            if (PLAIN || a.epilogue.is_plain) return project_plain_row(wide, y, group);
         project_row(wide, y, group);
     }
 
@@ -197,7 +213,8 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
         for (int column = 0; column < RUN_COLUMNS; column++)
             first_pixels[column] = block.output_pixel(lane / 4 * RUN_COLUMNS + column);
 #pragma unroll
-        for (int half = 0; half < STRIDE; half++) input_pixels[half] = block.input_pixel(32 * half + lane);
+        for (int copy = 0; copy < COPIES; copy++)
+            input_pixels[copy] = block.input_pixel(copy * COPY_COLUMNS + lane / 2);
 #pragma unroll 1
         for (int k = warp * 32 + lane; k < a.layout.groups * GROUP_CHANNELS;
              k += a.tiling.projecting_warps * 32) {
@@ -217,8 +234,9 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
             load_chunk(chunk + AHEAD);
             if (chunk > 0) project_chunk(chunk - 1);
             if (chunk == block.chunks) return;
-            if (chunk < -1) continue;
-            wait_for_copies<AHEAD - 1>();
+            if (chunk == -1) continue;
+            /* The first chunk comes sooner alone, as all blocks ask for theirs at once. */
+            chunk < 0 ? wait_for_copies<0>() : wait_for_copies<AHEAD - 1>();
             block.sync(); /* The next chunk is there, and this one is filtered. */
         }
     }
