@@ -39,13 +39,11 @@ __device__ inline void split_tf32(const uint32_t (&values)[COUNT], uint32_t (&hi
  * long sum loses more than the split does, so they start from zero each time and ordinary cores keep the
  * total. */
 template <int BLOCKS>
-__device__ inline void multiply_3xtf32(const uint32_t (&x)[4], const uint32_t (&w)[BLOCKS][2],
-                                       float (&acc)[BLOCKS][4])
+__device__ inline void multiply_3xtf32(const uint32_t (&x)[4], const uint32_t (&w_high)[BLOCKS][2],
+                                       const uint32_t (&w_low)[BLOCKS][2], float (&acc)[BLOCKS][4])
 {
-    uint32_t x_high[4], x_low[4], w_high[BLOCKS][2], w_low[BLOCKS][2];
+    uint32_t x_high[4], x_low[4];
     split_tf32(x, x_high, x_low);
-#pragma unroll
-    for (int j = 0; j < BLOCKS; j++) split_tf32(w[j], w_high[j], w_low[j]);
     float products[BLOCKS][4] = {};
 #pragma unroll
     for (int term = 0; term < 3; term++) /* The small ones first. */
@@ -65,7 +63,10 @@ __device__ inline void multiply_fragment(const uint32_t (&x)[4], const uint32_t 
                                          accumulator_of<storage_of<MODE>> (&acc)[BLOCKS][4])
 {
     if constexpr (MODE == PRECISION_FP32) {
-        multiply_3xtf32(x, w, acc);
+        uint32_t high[BLOCKS][2], low[BLOCKS][2];
+#pragma unroll
+        for (int j = 0; j < BLOCKS; j++) split_tf32(w[j], high[j], low[j]);
+        multiply_3xtf32(x, high, low, acc);
     } else {
         uint32_t rounded[4]; /* The weights were rounded when they were packed. */
 #pragma unroll
@@ -74,6 +75,29 @@ __device__ inline void multiply_fragment(const uint32_t (&x)[4], const uint32_t 
         for (int j = 0; j < BLOCKS; j++) mma_16x8<storage_of<MODE>>(acc[j], rounded, w[j][0], w[j][1]);
     }
 }
+
+/* A fragment of weights that stays in registers. */
+template <product_mode MODE, int BLOCKS> struct held_weights {
+    uint32_t words[BLOCKS][2], low[BLOCKS][2];
+
+    /* Splits them for 3xTF32. It is a call of its own so that it can fill a wait. */
+    __device__ void prepare()
+    {
+#pragma unroll
+        for (int j = 0; MODE == PRECISION_FP32 && j < BLOCKS; j++) {
+            const uint32_t whole[] = {words[j][0], words[j][1]};
+            split_tf32(whole, words[j], low[j]);
+        }
+    }
+
+    __device__ void multiply(const uint32_t (&x)[4], float (&acc)[BLOCKS][4]) const
+    {
+        if constexpr (MODE == PRECISION_FP32)
+            multiply_3xtf32(x, words, low, acc);
+        else
+            multiply_fragment<MODE>(x, words, acc);
+    }
+};
 
 /* The work of count fragments, each of pixels x channels, with the loads of their inputs. */
 inline warp_work fragments_work(int count, int pixels, int channels, product_mode mode,

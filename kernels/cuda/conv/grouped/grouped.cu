@@ -43,8 +43,8 @@ struct grouped_args {
     int64_t input_pitch_bytes;
     int channels, height, width, output_width, output_rows;
     int stride[2], pad[2];
-    int tile_rows, patch_row_bytes;
-    divisor output_height, padded_height, tile_columns, patch_columns, channel_tiles, column_tiles;
+    int tile_rows, patch_columns, patch_row_bytes;
+    divisor output_height, padded_height, tile_columns, channel_tiles, column_tiles;
     bool backwards;
 };
 
@@ -60,23 +60,32 @@ struct tile_origin {
     int rows, top;
 };
 
+/* A thread takes one chunk of a column down the patch. */
 template <class T, int CHUNKS> __device__ void copy_patch(const grouped_args &a, const tile_origin &tile)
 {
-    constexpr unsigned PIXEL_CHUNKS = WARPS * CHUNKS;
+    constexpr unsigned PIXEL_CHUNKS = WARPS * CHUNKS, COLUMNS = THREADS / PIXEL_CHUNKS;
     const int rows = top_of(a, tile.row + tile.rows - 1) + SIDE - tile.top;
-#pragma unroll(IS_TURING_CODE ? 4 : 2) /* Without cp.async, this is how many loads are in flight. */
-    for (unsigned i = threadIdx.x; i < rows * a.patch_columns.value * PIXEL_CHUNKS; i += THREADS) {
-        int row = i / PIXEL_CHUNKS;
-        const int column = a.patch_columns.take(row), byte = i % PIXEL_CHUNKS * CHUNK_BYTES;
-        int n = tile.top + row;
-        const int y = a.padded_height.take(n) - a.pad[0], x = tile.column * a.stride[1] + column - a.pad[1];
-        const int in_pixel = tile.channel * (int)sizeof(T) + byte;
-        const bool exists = (unsigned)y < (unsigned)a.height && (unsigned)x < (unsigned)a.width &&
-                            in_pixel < a.channels * (int)sizeof(T);
-        const int64_t from = ((n * a.height + y) * a.width + x) * a.input_pitch_bytes + in_pixel;
-        copy_chunk_async(dynamic_shared_memory() + row * a.patch_row_bytes + column * pixel_bytes(CHUNKS) +
-                             byte,
-                         a.input + from, exists, true);
+    const int byte = threadIdx.x % PIXEL_CHUNKS * CHUNK_BYTES,
+              in_pixel = tile.channel * (int)sizeof(T) + byte;
+    const int columns = threadIdx.x < COLUMNS * PIXEL_CHUNKS ? a.patch_columns : 0;
+#pragma unroll 1
+    for (int column = threadIdx.x / PIXEL_CHUNKS; column < columns; column += COLUMNS) {
+        const int x = tile.column * a.stride[1] + column - a.pad[1];
+        const bool has_column = (unsigned)x < (unsigned)a.width && in_pixel < a.channels * (int)sizeof(T);
+        char *to = dynamic_shared_memory() + column * pixel_bytes(CHUNKS) + byte;
+        int first = 0;
+#pragma unroll 1
+        do {
+            pdl_wait(); /* After all that needs no input. The other threads wait at the barrier. */
+#pragma unroll
+            for (int row = first; row < first + SIDE; row++) {
+                int n = tile.top + row;
+                const int y = a.padded_height.take(n) - a.pad[0];
+                const int64_t from = ((n * a.height + y) * a.width + x) * a.input_pitch_bytes + in_pixel;
+                copy_chunk_async(to + row * a.patch_row_bytes, a.input + from,
+                                 has_column && (unsigned)y < (unsigned)a.height, row < rows);
+            }
+        } while ((first += SIDE) < rows);
     }
     commit_copies();
 }
@@ -141,26 +150,29 @@ __global__ void __maxnreg__(registers_of(CHANNELS, CHANNELS * sizeof(storage_of<
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int slab = tile.channel / CHANNELS + warp, k = slab * CHANNELS + lane % 4 * RUN;
     const bool has_slab = slab * CHANNELS < a.channels, has_channels = k < a.channels;
-    uint32_t weights[FRAGMENTS][BLOCKS][2];
+    held_weights<MODE, BLOCKS> weights[FRAGMENTS];
     const uint2 *filter = a.filter + (has_slab ? (int64_t)slab * FRAGMENTS * BLOCKS * 32 : 0) + lane;
 #pragma unroll
     for (int i = 0; i < FRAGMENTS * BLOCKS; i++) {
         const uint2 pair = filter[i * 32];
-        weights[i / BLOCKS][i % BLOCKS][0] = pair.x, weights[i / BLOCKS][i % BLOCKS][1] = pair.y;
+        weights[i / BLOCKS].words[i % BLOCKS][0] = pair.x, weights[i / BLOCKS].words[i % BLOCKS][1] = pair.y;
     }
     float biases[2 * BLOCKS];
 #pragma unroll
     for (int i = 0; i < 2 * BLOCKS; i++)
         biases[i] = has_channels ? a.epilogue.bias[k + i / RUN * 4 * RUN + i % RUN] : 0;
 
-    pdl_wait();
     copy_patch<T, CHUNKS>(a, tile);
+#pragma unroll
+    for (auto &fragment : weights) fragment.prepare();
     wait_for_copies<0>();
     __syncthreads(); /* The patch has arrived. */
 
-    const int pixels = has_slab ? tile.rows * a.tile_columns.value : 0;
+    /* Every warp does a round, or the assembler would put off its preparations until it knew. */
+    const int pixels = has_slab ? tile.rows * a.tile_columns.value : 1;
+    int first = 0;
 #pragma unroll 1
-    for (int first = 0; first < pixels; first += 16) {
+    do {
         int row = min(first + lane % 16, pixels - 1);
         const int column = a.tile_columns.take(row);
         const char *corner = dynamic_shared_memory() +
@@ -177,13 +189,13 @@ __global__ void __maxnreg__(registers_of(CHANNELS, CHANNELS * sizeof(storage_of<
             const int to_second = CHUNKS % 2 == 0 ? CHUNK_BYTES : chunk_offset<CHUNKS>(a, 2 * i + 1) - offset;
             uint32_t inputs[4];
             load_matrices(corner + lane / 16 * to_second + offset, inputs);
-            multiply_fragment<MODE>(inputs, weights[i], acc);
+            weights[i].multiply(inputs, acc);
         }
         const int own[2] = {output_pixel(a, tile, first + lane / 4),
                             output_pixel(a, tile, first + lane / 4 + 8)};
         if (has_channels) write_accumulators<T, PLAIN>(a.epilogue, own, k, acc);
         __syncwarp(); /* ldmatrix needs the whole warp. */
-    }
+    } while ((first += 16) < pixels);
 }
 
 /* One size of tile, applied to a problem. */
@@ -301,11 +313,11 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
                             {w.stride[0], w.stride[1]},
                             {w.pad_begin[0], w.pad_begin[1]},
                             t.rows,
+                            t.patch_columns,
                             t.patch_row_bytes,
                             divisor(z.p),
                             divisor((z.p - 1) * w.stride[0] + SIDE),
                             divisor(t.columns),
-                            divisor(t.patch_columns),
                             divisor(t.channel_tiles),
                             divisor(t.column_tiles),
                             args->backwards};
