@@ -67,6 +67,8 @@ static const chain_row inverted[] = {
     {{{48, POINT, FROM(23, 16, 5, 4), RECTIFIED}, {0, .window = {.size = {3}, .stride = {2}}, CLIPPED}, {16, POINT}}},
     {{{32, POINT, FROM(2, 8, 9, 70), .act = {.kind = ACT_SILU}}, {0, SAME(3, 2), .act = {ACT_HARD_SWISH, 0.25f, 0.5f}}, {16, POINT}}},
     {{{64, POINT, FROM(2, 32, 11, 33), .act = {.kind = ACT_SILU}}, {0, SAME(3, 2), .act = {.kind = ACT_SILU}}, {48, POINT}}},
+    {{{48, POINT, FROM(2, 40, 7, 12), .act = {.kind = ACT_SILU}}, {0, SAME(3, 2), CLIPPED}, {8, POINT, .residual = APART, .y = SLICE}}},
+    {{{96, POINT, FROM(1, 72, 8, 9), .act = {.kind = ACT_SILU}}, {0, SAME(3, 1), .act = {.kind = ACT_SILU}}, {42, POINT, RECTIFIED, .owns_gap = true}}},
     {{{88, POINT, FROM(2, 48, 9, 13), .act = {.kind = ACT_SILU}}, {0, SAME(3, 1), CLIPPED}, {24, POINT, RECTIFIED}}},
     {{{48, POINT, FROM(1, 16, 10, 9), .act = {ACT_HARD_SWISH, 0.25f, 0.5f}}, {0, SAME(3, 2)}, {16, POINT}}},
     {{{64, POINT, FROM(3, 16, 8, 15), .act = {ACT_HARD_SWISH, 0.25f, 0.5f}}, {0, SAME(3, 1), .act = {ACT_HARD_SWISH, 0.125f, 0.5f}}, {16, POINT, .residual = IN_PLACE}}},

@@ -63,25 +63,40 @@ __device__ inline void copy_chunk_start_async(uint32_t to, const void *from, int
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
 }
 
-/* Predicated, where an if would become a branch around the address and the value as well. A chunk that is not
- * loaded is undefined. */
-__device__ inline uint4 load_chunk_if(bool enabled, const uint4 *from)
+/* Of 2 or 4 words. Predicated, where an if would become a branch around the address and the value as well.
+ * Words that are not loaded are undefined. */
+#define IF(operand) "{ .reg .pred p; setp.ne.b32 p, " operand ", 0; @p "
+template <int COUNT>
+__device__ inline auto load_words_if(bool enabled, const elem_vector<uint32_t, COUNT> *from)
 {
-    uint4 x;
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
-                 : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
-                 : "l"(from), "r"(int(enabled))
-                 : "memory");
+    elem_vector<uint32_t, COUNT> x;
+    if constexpr (COUNT == 2)
+        asm volatile(IF("%3") "ld.global.v2.b32 {%0, %1}, [%2]; }"
+                     : "=r"(x.at[0]), "=r"(x.at[1])
+                     : "l"(from), "r"(int(enabled))
+                     : "memory");
+    else
+        asm volatile(IF("%5") "ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+                     : "=r"(x.at[0]), "=r"(x.at[1]), "=r"(x.at[2]), "=r"(x.at[3])
+                     : "l"(from), "r"(int(enabled))
+                     : "memory");
     return x;
 }
 
-__device__ inline void store_chunk_if(bool enabled, uint4 *to, uint4 x)
+template <int COUNT>
+__device__ inline void store_words_if(bool enabled, elem_vector<uint32_t, COUNT> *to,
+                                      const elem_vector<uint32_t, COUNT> &x)
 {
-    asm volatile(
-        "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.b32 [%4], {%0, %1, %2, %3}; }" ::"r"(x.x),
-        "r"(x.y), "r"(x.z), "r"(x.w), "l"(to), "r"(int(enabled))
-        : "memory");
+    if constexpr (COUNT == 2)
+        asm volatile(IF("%0") "st.global.v2.b32 [%1], {%2, %3}; }" ::"r"(int(enabled)), "l"(to), "r"(x.at[0]),
+                     "r"(x.at[1])
+                     : "memory");
+    else
+        asm volatile(IF("%0") "st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(int(enabled)), "l"(to),
+                     "r"(x.at[0]), "r"(x.at[1]), "r"(x.at[2]), "r"(x.at[3])
+                     : "memory");
 }
+#undef IF
 
 __device__ inline void copy_float_async(float *to, const float *from)
 {

@@ -263,7 +263,7 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
     }
 
     /* This row of input is the last of one row of outputs, and the first of another. */
-    __device__ void close_row(const Row &x, uint32_t to)
+    __device__ void close_row(const Row &x, bool is_output, uint32_t to)
     {
         Sums whole;
         const auto each = [](auto use) {
@@ -283,7 +283,7 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
             for (int j = 0; j < RUN_COLUMNS; j++) open[Block::LAG - 1][i][j] = first.at[j];
         }
         add_row(x, 0, open[Block::LAG - 1]);
-        store_row(whole, to);
+        if (is_output) store_row(whole, to);
     }
 
     template <int STEPS> __device__ void walk_band(int own_pixel, uint32_t weight_steps)
@@ -308,7 +308,7 @@ template <class T, int STRIDE, activation_kind ACT> class filter_warp
                     else
                         memset(x, 0, sizeof x);
                     if (phase == 0)
-                        close_row(x, to);
+                        close_row(x, y >= block.top + FILTER_SIDE - 1, to);
                     else
                         add_row(x, 1, open[0]);
                 }

@@ -51,17 +51,18 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
         commit_copies();
     }
 
-    /* For the channels of one filtering warp. */
-    struct operands {
-        uint32_t w[sizeof(T)][4];
+    /* For the channels of one filtering warp, and some blocks of 8 outputs. */
+    template <int BLOCKS> struct operands {
+        uint32_t w[BLOCKS * sizeof(T) / 4][4];
         uint4 x[sizeof(T)];
     };
 
-    __device__ static void add_step(const operands &of, Sum (&acc)[2][4][4])
+    template <int BLOCKS>
+    __device__ static void add_step(const operands<BLOCKS> &of, Sum (&acc)[2][BLOCKS][4])
     {
         const auto &[w, x] = of;
 #pragma unroll
-        for (int j = 0; j < 4; j++) {
+        for (int j = 0; j < BLOCKS; j++) {
             if constexpr (IS_CODE<T>) {
                 shallow_mma_16x8<T>(acc[0][j], x[0].x, x[0].y, w[0][j]);
                 shallow_mma_16x8<T>(acc[1][j], x[0].z, x[0].w, w[0][j]);
@@ -75,19 +76,20 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
     }
 
     /* acc is {pairs of columns, blocks of outputs}. Those are dealt out so that a lane has a run of them. */
-    __device__ void multiply(uint32_t wide, int group, Sum (&acc)[2][4][4]) const
+    template <int BLOCKS> __device__ void multiply(uint32_t wide, int group, Sum (&acc)[2][BLOCKS][4]) const
     {
         const weight_row own;
-        const int k = group * GROUP_CHANNELS + own.column / 2 * RUN_CHANNELS + own.column % 2,
+        const int k = group * GROUP_CHANNELS + own.column / 2 * 2 * BLOCKS + own.column % 2,
                   pitch = a.layout.wide_pixel_bytes + PIECE_BYTES;
         const uint32_t weights = block.memory + a.layout.projection_offset +
                                  FILTER_ROW_AT(k, a.layout.wide_pixel_bytes) +
                                  (IS_CODE<T> ? lane / 8 * 2 * pitch : own.block * 2 * pitch + own.byte);
         const auto load = [&](int step) {
-            operands of;
+            operands<BLOCKS> of;
 #pragma unroll
             for (int half = 0; half < sizeof(T); half++) {
-                load_matrices(weights + step * WARP_BYTES + 4 * half * pitch, of.w[half]);
+                if (half < COUNT_OF(of.w))
+                    load_matrices(weights + step * WARP_BYTES + 4 * half * pitch, of.w[half]);
                 of.x[half] =
                     shared_at<uint4>(wide + step * STRIP_COLUMNS * WARP_BYTES + half * 32 * sizeof(uint4));
             }
@@ -95,7 +97,7 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
         };
         /* A step ahead, since no other warp does this work while one waits. */
         const int last = a.layout.filtering_warps - 1;
-        operands even = load(0), odd = load(min(1, last));
+        operands<BLOCKS> even = load(0), odd = load(min(1, last));
         add_step(even, acc);
 #pragma unroll 1
         for (int step = 2; step <= last; step += 2) {
@@ -107,7 +109,7 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
         if (last % 2) add_step(odd, acc);
     }
 
-    __device__ static Sum &sum_of(Sum (&acc)[2][4][4], int column, int channel)
+    template <int BLOCKS> __device__ static Sum &sum_of(Sum (&acc)[2][BLOCKS][4], int column, int channel)
     {
         return acc[column / 2][channel / 2][column % 2 * 2 + channel % 2];
     }
@@ -140,56 +142,59 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
 
     /* With 16 bits, and at most a residual and a clip. The filtering warps wait for this, and a lone warp
      * takes some five clocks for each instruction, so it has few of them and no branch for each column. */
-    __device__ void project_plain_row(uint32_t wide, int y, int group) const
+    template <int BLOCKS> __device__ void project_plain_row(uint32_t wide, int y, int group) const
     {
+        constexpr int RUN = 2 * BLOCKS;
+        using Words = elem_vector<uint32_t, BLOCKS>;
         const conv_epilogue &e = a.epilogue;
-        const int k = group * GROUP_CHANNELS + lane % 4 * RUN_CHANNELS;
+        const int k = group * GROUP_CHANNELS + lane % 4 * RUN;
         const auto each_column = [&](auto *map, unsigned pitch_bytes, auto use) {
             const uint64_t first = reinterpret_cast<uint64_t>(map) + unsigned(k * sizeof(T));
 #pragma unroll
             for (int column = 0; column < RUN_COLUMNS; column++) {
                 const unsigned pixel = y * a.output_size[1] + first_pixels[column];
-                use(column, reinterpret_cast<uint4 *>(first + uint64_t(pixel) * pitch_bytes));
+                use(column, has_run(k & -RUN_CHANNELS, column),
+                    reinterpret_cast<Words *>(first + uint64_t(pixel) * pitch_bytes));
             }
         };
-        uint4 words[RUN_COLUMNS];
+        Words runs[RUN_COLUMNS];
         if (e.residual)
-            each_column(e.residual, a.residual_pitch_bytes, [&](int column, const uint4 *at) {
-                words[column] = load_chunk_if(has_run(k, column), at);
+            each_column(e.residual, a.residual_pitch_bytes, [&](int column, bool exists, const Words *at) {
+                runs[column] = load_words_if(exists, at);
             });
-        float acc[2][4][4], biases[RUN_CHANNELS];
+        float acc[2][BLOCKS][4], biases[RUN];
         load_floats(terms() + k, biases);
 #pragma unroll
-        for (int i = 0; i < RUN_COLUMNS * RUN_CHANNELS; i++)
-            sum_of(acc, i / RUN_CHANNELS, i % RUN_CHANNELS) = biases[i % RUN_CHANNELS];
+        for (int i = 0; i < RUN_COLUMNS * RUN; i++) sum_of(acc, i / RUN, i % RUN) = biases[i % RUN];
         multiply(wide, group, acc);
-        if (e.residual) {
+        const auto each_pair = [&](auto use) {
 #pragma unroll
-            for (int column = 0; column < RUN_COLUMNS; column++) {
-                float residual[RUN_CHANNELS];
-                load_floats(reinterpret_cast<const T *>(&words[column]), residual);
-#pragma unroll
-                for (int i = 0; i < RUN_CHANNELS; i++) sum_of(acc, column, i) += residual[i];
-            }
-        }
-        uint32_t(&pairs)[RUN_COLUMNS * 4] = reinterpret_cast<uint32_t(&)[RUN_COLUMNS * 4]>(words);
-#pragma unroll
-        for (int i = 0; i < RUN_COLUMNS * 4; i++)
-            pairs[i] = pack_pair<T>(sum_of(acc, i / 4, i % 4 * 2), sum_of(acc, i / 4, i % 4 * 2 + 1));
+            for (int i = 0; i < RUN_COLUMNS * BLOCKS; i++)
+                use(runs[i / BLOCKS].at[i % BLOCKS], &sum_of(acc, i / BLOCKS, i % BLOCKS * 2));
+        };
+        if (e.residual)
+            each_pair([](const uint32_t &word, float *sums) {
+                float residual[2];
+                load_floats(reinterpret_cast<const T *>(&word), residual);
+                sums[0] += residual[0], sums[1] += residual[1];
+            });
+        each_pair([](uint32_t &word, const float *sums) { word = pack_pair<T>(sums[0], sums[1]); });
         if (e.act.kind == ACT_CLIP) {
             const uint32_t low = pack_pair<T>(e.act.alpha, e.act.alpha),
                            high = pack_pair<T>(e.act.beta, e.act.beta);
-#pragma unroll
-            for (uint32_t &pair : pairs) pair = clip_pair<T>(pair, low, high);
+            each_pair([&](uint32_t &word, const float *) { word = clip_pair<T>(word, low, high); });
         }
         each_column(e.output, a.output_pitch_bytes,
-                    [&](int column, uint4 *at) { store_chunk_if(has_run(k, column), at, words[column]); });
+                    [&](int column, bool exists, Words *at) { store_words_if(exists, at, runs[column]); });
     }
 
     __device__ void project_any_row(uint32_t wide, int y, int group) const
     {
-        if constexpr (!IS_CODE<T>)
-            if (PLAIN || a.epilogue.is_plain) return project_plain_row(wide, y, group);
+        if constexpr (!IS_CODE<T>) {
+            const bool is_half = a.epilogue.channels - group * GROUP_CHANNELS <= GROUP_CHANNELS / 2;
+            if (PLAIN && is_half) return project_plain_row<2>(wide, y, group);
+            if (PLAIN || a.epilogue.is_plain) return project_plain_row<4>(wide, y, group);
+        }
         project_row(wide, y, group);
     }
 
@@ -220,8 +225,11 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
              k += a.tiling.projecting_warps * 32) {
             if constexpr (IS_CODE<T>)
                 terms()[k] = a.quantised.of_channel(k);
+            else if (k < a.epilogue.channels)
+                copy_float_async(terms() + k,
+                                 a.epilogue.bias + k); /* The first loads need not wait for it. */
             else
-                terms()[k] = k < a.epilogue.channels ? a.epilogue.bias[k] : 0;
+                terms()[k] = 0;
         }
     }
 
