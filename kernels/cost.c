@@ -160,10 +160,9 @@ double conv_activation_instructions(const device_desc *device, const problem *co
 double epilogue_instructions(const device_desc *device, const problem *conv)
 {
     const activation_constants *fit = &device->calibration->activation;
-    const bool adds_codes = problem_has(conv, CONV_RESIDUAL) && conv->inputs[CONV_RESIDUAL].type == ELEM_Q8;
     return conv_activation_instructions(device, conv) + (problem_has(conv, CONV_RAMP) ? fit->piecewise : 0) +
            (conv_is_quantised(conv) ? fit->requantise : 0) +
-           (conv->params.conv.rounding.step != 0 ? fit->rounding : 0) + (adds_codes ? fit->code_residual : 0);
+           (conv->params.conv.rounding.step != 0 ? fit->rounding : 0);
 }
 
 const char *cost_limit_name(cost_limit limit)

@@ -38,7 +38,7 @@ typedef struct level_constants {
 /* conv/implicit_gemm/wgmma */
 typedef struct wgmma_constants {
     double launch, unpatched_launch, twin_launch, late_start, further_wave;
-    double tap_launch, short_block_launch, shallow_ring_launch, lone_group_launch, lone_code_launch;
+    double short_block_launch, shallow_ring_launch, lone_group_launch, lone_code_launch;
     double cluster_launch, twin_cluster_launch; /* For each further block of a cluster. */
     double fp32_factor, twin_fp32_factor;       /* A twin multiplies while the other block converts. */
     double pairing;                             /* How soon two blocks share an SM, though others are free. */
@@ -49,7 +49,7 @@ typedef struct wgmma_constants {
     double pixel_latency, memory_latency, weight_latency, residual_latency, single_stage_wait;
     double held_stages; /* Of a ring: those that are being read or released, and not loaded. Under 2. */
     double tap_load_factor, last_tile_relief;
-    double epilogue, epilogue_pixel, residual_pixel, two_group_pixel_factor, wide_pixel_factor;
+    double epilogue, epilogue_pixel, two_group_pixel_factor, wide_pixel_factor;
     double between_tiles, two_group_between_tiles;
     double exchange, exchange_rate, exchange_barrier; /* Split-K. */
     double cached_share, early_weight_bytes, memory_wait_share, streaming_share;
@@ -61,7 +61,7 @@ typedef struct wgmma_constants {
 
 /* conv/chain/bottleneck */
 typedef struct bottleneck_constants {
-    double launch, first_load;
+    double launch;
     double step, stage, finish, value_wait;      /* What a warpgroup waits for. */
     double value, finish_issue;                  /* Instructions. */
     double activation_factor, requantise_factor; /* On an epilogue's instructions: of floats, and of codes. */
@@ -71,8 +71,7 @@ typedef struct bottleneck_constants {
 
 /* conv/chain/inverted */
 typedef struct inverted_constants {
-    double warp, expanded, expand_step, filtered, general, output, project_step, piece,
-        copy; /* Instructions. */
+    double expanded, expand_step, filtered, general, output, project_step, piece, copy; /* Instructions. */
     double requantise, activation_factor, shared_factor, math_factor, memory_factor, imbalance;
     double start, first_load_rate, later_wave_share, tail_share;
     double turn_wait, item_wait, residual_wait, load_wait, chunk_wait;
@@ -145,8 +144,8 @@ typedef struct mma_stem_constants {
 
 /* conv/stem, on wgmma. Of a pair, the second is for floats. */
 typedef struct wgmma_stem_constants {
-    double cell_bytes, output_factor, operand_factor;               /* Traffic. */
-    double cell[2], row[2], product, requantise, activation_factor; /* Instructions. */
+    double cell_bytes, output_factor, operand_factor; /* Traffic. */
+    double cell[2], row[2], activation_factor;        /* Instructions. */
     double start[2], load_stall, row_stall[2];
 } wgmma_stem_constants;
 
@@ -171,7 +170,7 @@ typedef struct thread_constants {
 
 /* conv/depthwise */
 typedef struct depthwise_constants {
-    double thread, narrow_load, wide_load, held_tap, streamed_tap, output;
+    double thread, narrow_load, wide_load, streamed_tap, output;
     double largest_halo, row_trips;
 } depthwise_constants;
 
@@ -231,20 +230,20 @@ typedef struct resize_constants {
 typedef struct activation_constants {
     double piecewise, special, call;
     double silu_by_tanh;
-    double requantise, rounding, code_residual; /* The parts of a quantised epilogue. */
+    double requantise, rounding; /* The parts of a quantised epilogue. */
 } activation_constants;
 
 /* conv/narrow */
 typedef struct narrow_constants {
     double value, scattered_value, pass, fragment, cell, chunk; /* Instructions. */
-    double start, tile_wait, cell_wait, residual_wait, instruction_wait;
+    double start, tile_wait, cell_wait, instruction_wait;
     double memory_factor, weight_share, shared_factor;
     double gated_chunk; /* Instructions. */
 } narrow_constants;
 
 /* conv/stationary */
 typedef struct stationary_constants {
-    double tile, step, value, residual_value, table_value, padding; /* Instructions. */
+    double tile, step, value, table_value, padding; /* Instructions. */
     double start, weight_rate, round_wait, load_wait, instruction_wait, step_wait;
     double math_factor, shared_factor, memory_factor, load_factor, result_factor;
     double row_bytes; /* What TMA's work for a row is worth, however short that is. */
@@ -252,7 +251,7 @@ typedef struct stationary_constants {
 
 /* conv/depthwise/patch.cu */
 typedef struct depthwise_patch_constants {
-    double thread, chunk, line, input, tap, output; /* Instructions. */
+    double chunk, line, input, tap, output; /* Instructions. */
     double start, instruction_wait;
     double memory_factor, l2_factor;
     double divergence_factor;

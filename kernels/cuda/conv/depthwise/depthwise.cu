@@ -362,7 +362,7 @@ kernel_cost cost_of(const problem *p, const device_desc *device, const depthwise
         : v.size        ? 128
                         : 56,
         fit.thread + loads * (bytes <= 2 ? fit.narrow_load : fit.wide_load) +
-            taps * (v.is_unrolled() ? fit.held_tap : fit.streamed_tap) +
+            (v.is_unrolled() ? 0 : taps * fit.streamed_tap) +
             outputs * (CHANNELS * taps + fit.output + CHANNELS * epilogue_instructions(device, p)),
         problem_bytes(p) / threads * halo, v.is_unrolled() ? 1 : fit.row_trips * w.size[0]};
     if (v.size == 0) work.round_trips = (double)(w.size[0] * ceil_div(w.size[1], LOOP_TAPS));

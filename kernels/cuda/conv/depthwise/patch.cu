@@ -307,7 +307,7 @@ kernel_cost estimate(const problem *p, const device_desc *device, const patch_jo
     const double patch_bytes = bands * (job.shared_bytes - job.weight_bytes), warps = job.threads / 32;
     const double inputs = lines * job.panels * ((COLUMNS - 1) * w.stride[1] + panel_of(p)),
                  taps = job.rows * w.size[0] * job.filter_columns;
-    const double instructions = fit.thread + fit.chunk * patch_bytes / 16 / job.threads + fit.line * lines +
+    const double instructions = fit.chunk * patch_bytes / 16 / job.threads + fit.line * lines +
                                 fit.input * inputs + fit.tap * taps +
                                 job.rows * 2 * COLUMNS * (fit.output + epilogue_instructions(device, p));
     kernel_demand demand = {job.blocks, job.threads, registers_for(job.rows), job.shared_bytes,

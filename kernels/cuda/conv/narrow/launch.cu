@@ -65,8 +65,7 @@ kernel_cost estimate(const problem *p, const device_desc *device, const narrow_p
                                          (g.cell_pixels               ? fit.cell
                                           : problem_has(p, CONV_GATE) ? fit.gated_chunk
                                                                       : fit.chunk);
-    const double waits = (g.cell_pixels ? fit.cell_wait : fit.tile_wait) +
-                         (problem_has(p, CONV_RESIDUAL) ? g.passes * fit.residual_wait : 0);
+    const double waits = g.cell_pixels ? fit.cell_wait : fit.tile_wait;
     kernel_demand demand = {t.blocks, NARROW_THREADS, registers_of(p, g, t), l.shared_bytes,
                             fit.memory_factor * problem_bytes(p)};
     demand.unit = work.unit;

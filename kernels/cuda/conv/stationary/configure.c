@@ -133,7 +133,7 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
                  rows = (double)l.loaded_bytes / l.row_bytes;
     const double epilogue = requantisation_is_table(p) ? fit->table_value : epilogue_instructions(device, p);
     const double instructions = fit->tile + fit->step * l.steps + conv_pads_with_codes(p) * fit->padding +
-                                values * (fit->value + epilogue + has_residual * fit->residual_value);
+                                values * (fit->value + epilogue);
     /* A warpgroup's own tiles follow each other, and with one stage each waits for its patch. */
     const double round = fit->round_wait + fit->load_wait / t->stages + fit->instruction_wait * instructions +
                          fit->step_wait * l.steps * values;

@@ -109,8 +109,7 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
     const double output_bytes = (double)l->tile[0] * l->tile[1] * STEM_CHANNELS * elem_bytes(p->output.type);
     const double row_values = STEM_CHANNELS * STEM_COLUMNS / 32.0 / (l->pool.stride[0] * l->pool.stride[1]);
     const double value_instructions =
-        (requantisation_is_table(p) ? 0 : fit->activation_factor * conv_activation_instructions(device, p)) +
-        (conv_is_quantised(p) ? fit->requantise : 0);
+        (requantisation_is_table(p) ? 0 : fit->activation_factor * conv_activation_instructions(device, p));
     const kernel_demand demand = {
         .blocks = p->output.dims[AXIS_N] * l->tiles[0] * l->tiles[1] * channel_tiles(p),
         .threads = STEM_THREADS,
@@ -123,7 +122,7 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
         /* Cells that start off a 128-byte line cost as much as two. */
         .shared_traffic_bytes = products * fit->operand_factor * PRODUCT_WEIGHT_BYTES + l->shared_bytes +
                                 (is_wide(p) ? 4.0 * l->plane_bytes : output_bytes),
-        .warp_instructions = cells * fit->cell[is_wide(p)] + products * fit->product +
+        .warp_instructions = cells * fit->cell[is_wide(p)] +
                              l->conv_rows * (fit->row[is_wide(p)] + row_values * value_instructions),
         .stall_clocks = fit->start[is_wide(p)] +
                         fit->load_stall * (double)ceil_div(cells, (int64_t)CELLS_IN_FLIGHT * STEM_THREADS) +

@@ -70,9 +70,6 @@ kernel_cost bottleneck_cost(const problem *p, const device_desc *device, const b
         moved_bytes * fmax(1 / fit->load_rate, blocks / (device->sm_count * fit->crowded_l2_rate));
     limit[LIMIT_MEMORY] = fit->memory_factor * uncached_bytes * device->clock_ghz / device->memory_gb_per_s;
     limit[LIMIT_LATENCY] = cost_soft_maximum(waits, COUNT_OF(waits), 2);
-    cost.time_us = fit->launch +
-                   fit->first_load * l.rounds *
-                       (l.links[SPATIAL_LINK].back == NO_LINK ? 1.0 / t->workers : 1.0 / l.rounds) +
-                   cost_soft_maximum(limit, LIMIT_COUNT, 2);
+    cost.time_us = fit->launch + cost_soft_maximum(limit, LIMIT_COUNT, 2);
     return cost_from_clocks(device, cost);
 }

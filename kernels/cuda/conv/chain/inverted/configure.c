@@ -163,8 +163,7 @@ static kernel_cost cost_of(const problem *p, const device_desc *device, const in
             (input_bytes +
              turns * (l->filtering_warps * area * (1.5 * steps - 0.5) * 1024 + l->wide_row_bytes) +
              2 * items * l->wide_row_bytes),
-        .warp_instructions =
-            warps * fit->warp + warp_turns * filtering + items * projecting + chunks * copying,
+        .warp_instructions = warp_turns * filtering + items * projecting + chunks * copying,
         .stall_clocks = cost_soft_maximum(roles, COUNT_OF(roles), 2) + chunks * fit->chunk_wait};
     /* One warp's waits are filled by the others, so they do not add to the block's work. Its two ends do. */
     kernel_cost cost = cost_estimate(device, &demand);

@@ -39,8 +39,8 @@ static bool loads_taps(const problem *p, const wgmma_tiling *t)
 
 static double writing_clocks(const wgmma_constants *fit, const problem *p, const wgmma_tiling *t)
 {
-    const double pixel = fit->epilogue_pixel + (problem_loads(p, CONV_RESIDUAL) ? fit->residual_pixel : 0);
-    return pixel * t->pixels / t->split * (elem_bytes(p->output.type) == 4 ? fit->wide_pixel_factor : 1) *
+    return fit->epilogue_pixel * t->pixels / t->split *
+           (elem_bytes(p->output.type) == 4 ? fit->wide_pixel_factor : 1) *
            (t->groups > 1 ? fit->two_group_pixel_factor : 1);
 }
 
@@ -129,8 +129,8 @@ static double memory_clocks(const problem *p, const device_desc *device, double 
 static double launch_clocks(const wgmma_constants *fit, const problem *p, const wgmma_tiling *t,
                             const wgmma_layout *l, int resident, double filled_sms)
 {
-    return fit->launch + (t->patch ? 0 : fit->unpatched_launch) + (loads_taps(p, t) ? fit->tap_launch : 0) +
-           (resident > 1 ? fit->twin_launch : 0) + (t->groups == 1 ? fit->lone_group_launch : 0) +
+    return fit->launch + (t->patch ? 0 : fit->unpatched_launch) + (resident > 1 ? fit->twin_launch : 0) +
+           (t->groups == 1 ? fit->lone_group_launch : 0) +
            (l->last_main_slices < STEP_SLICES ? fit->short_block_launch : 0) +
            (t->pixel_stages <= 2 ? fit->shallow_ring_launch : 0) +
            (wgmma_precision(p) == PRECISION_TF32 && t->pixels < WIDE_TILE_PIXELS ? fit->tf32_narrow_launch
