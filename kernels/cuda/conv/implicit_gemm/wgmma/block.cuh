@@ -71,9 +71,9 @@ __device__ inline map_point first_pixel(const conv_args &a, const tile &t)
 }
 
 /* A barrier for the warpgroups that multiply. */
-__device__ inline void sync_multipliers(const conv_args &a)
+__device__ inline void sync_multipliers(int threads)
 {
-    asm volatile("bar.sync 1, %0;" ::"r"(a.tiling.groups * 128) : "memory");
+    asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory");
 }
 
 struct block_state {

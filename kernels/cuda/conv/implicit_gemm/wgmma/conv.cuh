@@ -41,26 +41,30 @@ __device__ void compute_tiles(const conv_args &a, const block_state &block, int 
     main_loop<T, N, FULL_FP32, PLAIN> products(a, block, warp / 4);
     ring outputs = block.outputs(a);
     epilogue<T> finish = {a.finish};
-    const auto start_of = [&](int index) {
+    const auto start_of = [&](int index, const float *bias) {
         const int channel = tile_at(a, index).first_channel + warp * 16;
-        return block.part == 0 ? tile_start<T>(a.finish, channel, a.shortcut_bias) : tile_start<T>();
+        return block.part == 0 ? tile_start<T>(a.finish, bias, channel) : tile_start<T>();
     };
-    tile_start<T> start = start_of(blockIdx.x); /* Loaded a tile ahead. */
+    tile_start<T> start = start_of(blockIdx.x, a.finish.bias); /* Loaded a tile ahead. */
     if constexpr (IS_CODE<T>) {
         finish.spare_row = block.spare_row(a);
         if (!PLAIN && a.has_table) {
             a.finish.quantised.fill_table(block.code_table(a), a.tiling.groups * 128);
-            sync_multipliers(a);
+            sync_multipliers(a.tiling.groups * 128);
         }
     }
     if (a.tiling.split > 1) cluster_sync(); /* Every block of the cluster has its barriers. */
     for (int index = blockIdx.x; index < a.tile_count; index += gridDim.x) {
+        /* Not a tile ahead, where the sum would wait for the loads even when it is predicated off. */
+        const auto shortcut =
+            !IS_CODE<T> && a.shortcut_bias ? start_of(index, a.shortcut_bias) : tile_start<T>();
         accumulator_of<T> acc[N / 2];
 #pragma unroll
-        for (int i = 0; i < N / 2; i++) acc[i] = start.values[i % 4 / 2];
+        for (int i = 0; i < N / 2; i++) acc[i] = start.values[i % 4 / 2] + shortcut.values[i % 4 / 2];
         pin_accumulators(acc);
         wgmma_fence();
-        if (a.changes_channels && index + gridDim.x < a.tile_count) start = start_of(index + gridDim.x);
+        if (a.changes_channels && index + gridDim.x < a.tile_count)
+            start = start_of(index + gridDim.x, a.finish.bias);
         const int channel = tile_at(a, index).first_channel + warp * 16;
         const bool has_channels = channel - warp % 4 * 16 < a.finish.channels;
         if constexpr (IS_CODE<T>)

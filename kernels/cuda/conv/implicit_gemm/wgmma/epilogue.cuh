@@ -12,14 +12,14 @@ template <class T> struct tile_start {
     accumulator_of<T> values[2] = {};
 
     tile_start() = default;
-    __device__ tile_start(const epilogue_args &a, int first, const float *other_bias = nullptr)
+    __device__ tile_start(const epilogue_args &a, const float *bias, int first)
     {
         for (int half = 0; half < 2; half++) {
             const int channel = first + half * 8 + threadIdx.x % 32 / 4;
             if constexpr (IS_CODE<T>)
                 values[half] = a.quantised.of_channel(first + threadIdx.x % 32 / 4 * 2 + half).start;
             else if (channel < a.channels)
-                values[half] = other_bias ? a.bias[channel] + other_bias[channel] : a.bias[channel];
+                values[half] = bias[channel];
         }
     }
 };

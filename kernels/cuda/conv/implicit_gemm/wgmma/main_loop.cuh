@@ -12,6 +12,8 @@ template <class T, int N, bool FULL_FP32, bool PLAIN> struct main_loop {
     using Sum = accumulator_of<T>;
     static constexpr int STEPS_PER_RUNNING_SUM = 2, ACCS = N / 2, DENSE_GROUPS = 8 * ROW_BYTES / 16;
     const conv_args &a;
+    /* That multiply. Through a shuffle it stays in a register, and is not read anew after each fence. */
+    const int threads = __shfl_sync(~0u, a.tiling.groups * 128, 0);
     ring weights, pixels; /* Their buffers are counted in units of 16 bytes, as operands are. */
     /* The stages of a step are released one step later, when its products are known to be done. */
     uint32_t held_weights, held_pixels;
@@ -48,14 +50,13 @@ template <class T, int N, bool FULL_FP32, bool PLAIN> struct main_loop {
     __device__ void publish_stage() const
     {
         fence_for_async_readers();
-        sync_multipliers(a);
+        sync_multipliers(threads);
     }
 
     /* TMA pads with zeros, so any other zero point is written over the rows that lie outside the image. */
     __device__ void fill_padding()
     {
         const window &w = a.window;
-        const int threads = a.tiling.groups * 128;
         const map_point first = first_pixel(a, {0, 0, pixel_tile});
         int channel_block = next_load++, tap_row = a.taps_per_block.take(channel_block);
         const int tap_column = a.filter_width.take(tap_row);
@@ -90,13 +91,14 @@ template <class T, int N, bool FULL_FP32, bool PLAIN> struct main_loop {
         pixels.wait_until_full();
         if (IS_CODE<T> && !PLAIN && a.padding) fill_padding();
         if constexpr (FULL_FP32) {
-            const int threads = a.tiling.groups * 128;
             const uint32_t high = stage_address();
 #pragma unroll 2
             for (int offset = threadIdx.x * 16; offset < a.layout.load_bytes; offset += threads * 16) {
                 const float4 x = shared_at<float4>(high + offset);
-                shared_at<float4>(high + a.layout.pixel_stage_bytes / 2 +
-                                  offset) = {low_part(x.x), low_part(x.y), low_part(x.z), low_part(x.w)};
+                /* The compiler would split an assignment into four stores, whose banks conflict. */
+                asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(
+                                 high + a.layout.pixel_stage_bytes / 2 + offset),
+                             "f"(low_part(x.x)), "f"(low_part(x.y)), "f"(low_part(x.z)), "f"(low_part(x.w)));
             }
             publish_stage();
         }
