@@ -10,7 +10,9 @@
  *           expansion's result as it lies, and one shuffled word. That takes half the products of a
  *           diagonal matrix for each tap, and none of its reads of shared memory.
  * Needs     Ampere or later, 16 or 8 bits, a stride of 1 or 2, and up to 240 wide channels.
- * Weak at   Few rows for each SM: a band's first rows only fill its pipeline. */
+ * Weak at   Few rows for each SM: a band's first rows only fill its pipeline.
+ * Rejected  Letting the filtering warps project the last chunk, which spills, and dealing the roles out to
+ *           other schedulers in an SM's second block, which gains nothing. */
 #ifndef CNNRT_KERNELS_CUDA_CONV_CHAIN_INVERTED_CHAIN_CUH
 #define CNNRT_KERNELS_CUDA_CONV_CHAIN_INVERTED_CHAIN_CUH
 
