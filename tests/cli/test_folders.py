@@ -1,5 +1,6 @@
 """Many images at once: order, batches, bad files, and memory."""
 
+import contextlib
 import os
 import pty
 import subprocess
@@ -110,9 +111,12 @@ def test_only_a_terminal_gets_a_progress_bar(tmp_path, album):
     assert piped.stderr == ""
     screen, terminal = pty.openpty()
     shown = subprocess.run([INFER, *words, "--device", "cpu"], stdout=subprocess.PIPE, stderr=terminal, check=True)
-    drawn = os.read(screen, 4096)
-    os.close(screen)
     os.close(terminal)
+    drawn = b""
+    with contextlib.suppress(OSError):  # A terminal passes its bytes on in pieces, and ends with EIO.
+        while piece := os.read(screen, 4096):
+            drawn += piece
+    os.close(screen)
     assert b"25/101" in drawn and drawn.endswith(b"\r\x1b[K")
     assert shown.stdout.decode() == piped.stdout
 
