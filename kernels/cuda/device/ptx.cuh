@@ -22,6 +22,14 @@ template <class T> __device__ inline T &shared_at(uint32_t address)
     return *static_cast<T *>(__cvta_shared_to_generic(address));
 }
 
+/* The compiler would split an assignment to shared_at into four stores, whose banks conflict. */
+__device__ inline void store_shared(uint32_t address, float4 x)
+{
+    asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address), "f"(x.x), "f"(x.y), "f"(x.z),
+                 "f"(x.w)
+                 : "memory");
+}
+
 /* If enabled, fills 16 bytes of shared memory: with the source if it exists, or else with zeros. A predicate
  * instead of a branch lets the copies mingle with the arithmetic. Before Ampere the copy is done at once. */
 template <bool THROUGH_L1 = false>

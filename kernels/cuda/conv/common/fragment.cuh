@@ -35,6 +35,15 @@ __device__ inline void split_tf32(const uint32_t (&values)[COUNT], uint32_t (&hi
     }
 }
 
+/* high may be the weights themselves. */
+template <int BLOCKS>
+__device__ inline void split_weights(const uint32_t (&w)[BLOCKS][2], uint32_t (&high)[BLOCKS][2],
+                                     uint32_t (&low)[BLOCKS][2])
+{
+#pragma unroll
+    for (int j = 0; j < BLOCKS; j++) split_tf32({w[j][0], w[j][1]}, high[j], low[j]);
+}
+
 /* 3xTF32: fp32 accuracy from three tf32 products. The tensor cores truncate their running sum, which over a
  * long sum loses more than the split does, so they start from zero each time and ordinary cores keep the
  * total. */
@@ -64,8 +73,7 @@ __device__ inline void multiply_fragment(const uint32_t (&x)[4], const uint32_t 
 {
     if constexpr (MODE == PRECISION_FP32) {
         uint32_t high[BLOCKS][2], low[BLOCKS][2];
-#pragma unroll
-        for (int j = 0; j < BLOCKS; j++) split_tf32(w[j], high[j], low[j]);
+        split_weights(w, high, low);
         multiply_3xtf32(x, high, low, acc);
     } else {
         uint32_t rounded[4]; /* The weights were rounded when they were packed. */
@@ -83,11 +91,7 @@ template <product_mode MODE, int BLOCKS> struct held_weights {
     /* Splits them for 3xTF32. It is a call of its own so that it can fill a wait. */
     __device__ void prepare()
     {
-#pragma unroll
-        for (int j = 0; MODE == PRECISION_FP32 && j < BLOCKS; j++) {
-            const uint32_t whole[] = {words[j][0], words[j][1]};
-            split_tf32(whole, words[j], low[j]);
-        }
+        if constexpr (MODE == PRECISION_FP32) split_weights(words, words, low);
     }
 
     __device__ void multiply(const uint32_t (&x)[4], float (&acc)[BLOCKS][4]) const

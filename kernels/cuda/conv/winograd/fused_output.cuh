@@ -73,6 +73,7 @@ template <class T, int ROWS> struct pair_outputs {
         });
     }
 
+    /* It tests the sign itself: through store_words_if the kernels grow by 40 to 120 instructions. */
     __device__ static void store_if_inside(int pixel, float first, float second, float low, float high,
                                            const char *to)
     {

@@ -95,10 +95,8 @@ template <class T, int N, bool FULL_FP32, bool PLAIN> struct main_loop {
 #pragma unroll 2
             for (int offset = threadIdx.x * 16; offset < a.layout.load_bytes; offset += threads * 16) {
                 const float4 x = shared_at<float4>(high + offset);
-                /* The compiler would split an assignment into four stores, whose banks conflict. */
-                asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(
-                                 high + a.layout.pixel_stage_bytes / 2 + offset),
-                             "f"(low_part(x.x)), "f"(low_part(x.y)), "f"(low_part(x.z)), "f"(low_part(x.w)));
+                store_shared(high + a.layout.pixel_stage_bytes / 2 + offset,
+                             {low_part(x.x), low_part(x.y), low_part(x.z), low_part(x.w)});
             }
             publish_stage();
         }
