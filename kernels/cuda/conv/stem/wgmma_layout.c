@@ -109,7 +109,7 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
     const double output_bytes = (double)l->tile[0] * l->tile[1] * STEM_CHANNELS * elem_bytes(p->output.type);
     const double row_values = STEM_CHANNELS * STEM_COLUMNS / 32.0 / (l->pool.stride[0] * l->pool.stride[1]);
     const double value_instructions =
-        (requantisation_is_table(p) ? 0 : fit->activation_factor * conv_activation_instructions(device, p));
+        requantisation_is_table(p) ? 0 : fit->activation_factor * conv_activation_instructions(device, p);
     const kernel_demand demand = {
         .blocks = p->output.dims[AXIS_N] * l->tiles[0] * l->tiles[1] * channel_tiles(p),
         .threads = STEM_THREADS,

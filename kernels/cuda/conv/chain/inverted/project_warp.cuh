@@ -153,6 +153,7 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
 #pragma unroll
             for (int column = 0; column < RUN_COLUMNS; column++) {
                 const unsigned pixel = y * a.output_size[1] + first_pixels[column];
+                /* Half a run is written whenever its whole run would be. */
                 use(column, has_run(k & -RUN_CHANNELS, column),
                     reinterpret_cast<Words *>(first + uint64_t(pixel) * pitch_bytes));
             }
@@ -225,9 +226,8 @@ template <class T, int STRIDE, bool PLAIN> class project_warp
              k += a.tiling.projecting_warps * 32) {
             if constexpr (IS_CODE<T>)
                 terms()[k] = a.quantised.of_channel(k);
-            else if (k < a.epilogue.channels)
-                copy_float_async(terms() + k,
-                                 a.epilogue.bias + k); /* The first loads need not wait for it. */
+            else if (k < a.epilogue.channels) /* The first loads need not wait for the bias. */
+                copy_float_async(terms() + k, a.epilogue.bias + k);
             else
                 terms()[k] = 0;
         }
