@@ -114,6 +114,17 @@ kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand
     return cost;
 }
 
+void cost_spread_blocks(const device_desc *device, kernel_cost *cost)
+{
+    if (!device->has_pdl || cost->blocks_per_sm == 0) return;
+    grid_footprint *g = &cost->grid;
+    const int64_t share = ceil_div(g->blocks, device->sm_count);
+    const int64_t bytes = min_i64(device->shared_bytes_per_sm / (share + 1), device->shared_bytes_per_block);
+    g->shared_bytes = (int)max_i64(g->shared_bytes, bytes);
+    cost->blocks_per_sm = cost_blocks_per_sm(device, g->threads, g->registers, g->shared_bytes);
+    cost->waves = (double)g->blocks / (device->sm_count * cost->blocks_per_sm);
+}
+
 kernel_cost cost_streaming(const device_desc *device, double bytes, double efficiency)
 {
     kernel_cost cost = {.binding = LIMIT_MEMORY, .blocks_per_sm = 1, .waves = 1};

@@ -75,6 +75,11 @@ kernel_cost cost_from_clocks(const device_desc *device, kernel_cost cost);
 
 kernel_cost cost_estimate(const device_desc *device, const kernel_demand *demand);
 
+/* Blocks that start before the previous kernel ends pile up on the SMs that it left idle, and then take turns
+ * while others have nothing to do. This raises a block's shared memory until each SM holds only its share.
+ * The launch must then ask for grid.shared_bytes, since the planner fits other steps into what is left. */
+void cost_spread_blocks(const device_desc *device, kernel_cost *cost);
+
 /* For a kernel that only streams bytes, on a grid that fills the device, at a fraction of its bandwidth. */
 kernel_cost cost_streaming(const device_desc *device, double bytes, double efficiency);
 

@@ -1,6 +1,5 @@
 /* What the kernel table promises the planner. It needs no GPU: the devices are descriptions. */
-#include "kernels/kernel.h"
-#include "tests/kernels/cases.h"
+#include "tests/kernels/offers.h"
 #include "tests/support/devices.h"
 #include "tests/support/reference.h"
 
@@ -16,39 +15,6 @@
 
 static const device_desc described_cpu = {.backend = BACKEND_CPU, .name = "CPU", .sm_count = 2};
 static const device_desc *const devices[] = {&described_cpu, &described_h100, &described_a100, &described_t4};
-
-/* One kernel that accepts one case. */
-typedef struct offer {
-    const device_desc *device;
-    const kernel_def *kernel;
-    const test_case *c;
-    int number, count;
-    kernel_config configs[MAX_CONFIGS];
-} offer;
-
-static void fail_with(const offer *o, const char *fault)
-{
-    char description[256];
-    case_describe(o->c, sizeof description, description);
-    print_error("%s on %s, %s #%d (%s): %s\n", o->kernel ? o->kernel->name : "the table", o->device->name,
-                test_precision_name(o->c->p.precision), o->number, description, fault);
-    fail();
-}
-
-static void for_each_offer(const device_desc *device, void (*check)(const offer *))
-{
-    offer o = {.device = device};
-    for (size_t row = 0; (o.kernel = kernel_at(device->backend, row)); row++) {
-        for (int mode = 0; mode < PRECISION_COUNT; mode++) {
-            const case_list *list = cases_in((precision)mode);
-            for (o.number = 0; o.number < list->count; o.number++) {
-                o.c = &list->cases[o.number];
-                o.count = kernel_configure(o.kernel, &o.c->p, device, o.configs);
-                if (o.count != 0) check(&o);
-            }
-        }
-    }
-}
 
 static void expect_a_kernel_for_every_plain_case(const device_desc *device)
 {

@@ -11,3 +11,6 @@ foreach(kernel_test IN LISTS kernel_tests)
 endforeach()
 
 target_link_options(test_thread_pool PRIVATE LINKER:--wrap=pthread_create)
+target_link_options(test_footprints PRIVATE
+    LINKER:--wrap=cudaLaunchKernelExC,--wrap=cudaFuncGetAttributes,--wrap=cudaFuncSetAttribute
+    LINKER:--wrap=cudaGetDriverEntryPointByVersion)

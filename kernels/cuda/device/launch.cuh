@@ -38,15 +38,6 @@ __device__ inline void pdl_wait_and_trigger()
     pdl_trigger();
 }
 
-/* Blocks that start before the previous kernel ends pile up on the SMs that it left idle, and then take turns
- * while others have nothing to do. Asking for this much shared memory keeps each SM to its share. */
-inline int spreading_shared_bytes(const device_desc *device, int64_t blocks, int needed_bytes)
-{
-    const int64_t share = ceil_div(blocks, device->sm_count);
-    const int64_t bytes = min_i64(device->shared_bytes_per_sm / (share + 1), device->shared_bytes_per_block);
-    return device->has_pdl ? (int)max_i64(needed_bytes, bytes) : needed_bytes;
-}
-
 struct launch_shape {
     dim3 grid;
     int threads;

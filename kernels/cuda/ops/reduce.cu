@@ -152,6 +152,8 @@ void offer(const problem *p, const device_desc *device, int team_bits, int parts
     config->choice[CHOICE_TEAM_BITS] = team_bits;
     config->choice[CHOICE_PARTS] = parts;
     config->cost = cost_of(job, parts, device);
+    if (job.part_count > 2 * REDUCTION_LOADS * job.layout.members())
+        cost_spread_blocks(device, &config->cost);
     if (parts > 1) {
         config->cost.time_us += cost_of(split_into_parts(job, parts, nullptr), 1, device).time_us;
         config->workspace_bytes = job.part_stride * parts * sizeof(float);
@@ -177,7 +179,8 @@ int configure(const problem *p, const device_desc *device, kernel_config *config
     return count;
 }
 
-const char *launch_job(const problem *p, const reduce_job &job, int parts, const launch_args *args)
+const char *launch_job(const problem *p, const reduce_job &job, int parts, int shared_bytes,
+                       const launch_args *args)
 {
     const auto kernel = with_real_packet_type(job.vectors || job.runs, job.input.type, [&](auto zero) {
         using T = decltype(zero);
@@ -187,10 +190,7 @@ const char *launch_job(const problem *p, const reduce_job &job, int parts, const
         return job.runs ? reduce<T, false, RUNS> : reduce<T, false, false>;
     });
     const dim3 grid((unsigned)ceil_div(job.packets, job.layout.teams()), parts);
-    const bool is_long = job.part_count > 2 * REDUCTION_LOADS * job.layout.members();
-    return launch_kernel(
-        kernel, {grid, BLOCK_THREADS, is_long ? spreading_shared_bytes(args->device, grid.x * grid.y, 0) : 0},
-        args, job);
+    return launch_kernel(kernel, {grid, BLOCK_THREADS, shared_bytes}, args, job);
 }
 
 const char *launch(const problem *p, const kernel_config *config, const launch_args *args)
@@ -199,10 +199,11 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
     reduce_job job = job_of(p, config->choice[CHOICE_TEAM_BITS], parts);
     job.input = input_of(p, args, 0);
     job.output = output_of(p, args);
-    if (parts == 1) return launch_job(p, job, 1, args);
+    const int shared_bytes = config->cost.grid.shared_bytes;
+    if (parts == 1) return launch_job(p, job, 1, shared_bytes, args);
     const reduce_job last = split_into_parts(job, parts, args->workspace);
-    const char *failure = launch_job(p, job, parts, args);
-    return failure ? failure : launch_job(p, last, 1, args);
+    const char *failure = launch_job(p, job, parts, shared_bytes, args);
+    return failure ? failure : launch_job(p, last, 1, 0, args);
 }
 
 } // namespace

@@ -320,7 +320,7 @@ kernel_cost estimate(const problem *p, const device_desc *device, const patch_jo
     demand.stall_clocks = bands * fit.start + fit.instruction_wait * instructions;
     demand.counts_its_ends = true;
     kernel_cost cost = cost_estimate(device, &demand);
-    cost.grid.shared_bytes = spreading_shared_bytes(device, job.blocks, job.shared_bytes);
+    cost_spread_blocks(device, &cost);
     return cost;
 }
 
@@ -389,9 +389,7 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
         return t.rows == 1 ? kernel_of<T, 1>(panel_of(p), job.window)
                            : kernel_of<T, TALL>(panel_of(p), job.window);
     });
-    return launch_kernel(kernel,
-                         {dim3((unsigned)job.blocks), job.threads,
-                          spreading_shared_bytes(args->device, job.blocks, job.shared_bytes)},
+    return launch_kernel(kernel, {dim3((unsigned)job.blocks), job.threads, config->cost.grid.shared_bytes},
                          args, job);
 }
 

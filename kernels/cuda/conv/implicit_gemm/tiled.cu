@@ -146,7 +146,7 @@ kernel_cost estimate(const problem *p, const device_desc *device, const tiling &
     demand.stall_clocks = stall_clocks(p, device, t, step_instructions);
     demand.counts_its_ends = true;
     kernel_cost cost = cost_estimate(device, &demand);
-    cost.grid.shared_bytes = spreading_shared_bytes(device, occupied_places(t), t.shared_bytes);
+    cost_spread_blocks(device, &cost);
     if (p->precision == PRECISION_FP32 && work.unit == MATH_TENSOR_TF32) cost.time_us *= fit.split_factor;
     if (work.unit == MATH_FP32) cost.time_us *= fit.simt_factor;
     cost.time_us += fit.cold_us + (t.clustered ? fit.part_share * t.parts * cost.limit_us[LIMIT_MEMORY] : 0);
@@ -227,8 +227,7 @@ const char *launch_tiled(const tiled_family &family, const problem *p, const ker
     const tiling t(p, kernel.shape, config->choice[CHOICE_PARTS], config->choice[CHOICE_CLUSTERED]);
     const tiled_args a = arguments_of(p, t, args);
     const launch_shape shape = {dim3((unsigned)t.tiles, 1, t.parts), t.shape.threads(),
-                                spreading_shared_bytes(args->device, occupied_places(t), t.shared_bytes),
-                                dim3(1, 1, a.cluster_blocks)};
+                                config->cost.grid.shared_bytes, dim3(1, 1, a.cluster_blocks)};
     const char *failure = launch_kernel(kernel.function, shape, args, a);
     return failure || !t.has_second_launch() ? failure : finish_split_k(p, t.parts, args);
 }

@@ -80,7 +80,7 @@ kernel_cost estimate(const problem *p, const device_desc *device, const narrow_p
                                           (waits + fit.instruction_wait * warp_instructions);
     demand.counts_its_ends = true;
     kernel_cost cost = cost_estimate(device, &demand);
-    cost.grid.shared_bytes = spreading_shared_bytes(device, t.blocks, l.shared_bytes);
+    cost_spread_blocks(device, &cost);
     cost.early_bytes = g.weight_bytes;
     return cost;
 }
@@ -153,10 +153,8 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
     a.gate = problem_has(p, CONV_GATE) ? args->inputs[CONV_GATE] : nullptr;
     a.gate_pitch = tensor_pixel_pitch(&p->inputs[CONV_GATE]);
     a.weights = static_cast<const char *>(args->packed);
-    return launch_kernel(
-        by_precision[p->precision](g.blocks, t.fragments),
-        {dim3(t.blocks), NARROW_THREADS, spreading_shared_bytes(args->device, t.blocks, l.shared_bytes)},
-        args, a);
+    return launch_kernel(by_precision[p->precision](g.blocks, t.fragments),
+                         {dim3(t.blocks), NARROW_THREADS, config->cost.grid.shared_bytes}, args, a);
 }
 
 } // namespace

@@ -23,7 +23,7 @@ namespace
 constexpr int STRIP_CHUNKS = 4, CHUNK_ELEMS = CHUNK_BYTES / 2, MIN_WARPS = 4, MAX_WARPS = 16;
 constexpr int MAX_STRIPS = 8, MAX_SUM_CHUNKS = MAX_WARPS * MAX_STRIPS * STRIP_CHUNKS;
 constexpr int PART_PADDING = 4; /* Floats after each pixel's sums, against bank conflicts. */
-enum { CHOICE_TILE, CHOICE_SHARED_BYTES };
+enum { CHOICE_TILE };
 
 struct one_pass_args {
     conv_geometry geometry;
@@ -300,20 +300,15 @@ bool supports(const problem *p, const device_desc *device)
            tensor_elems(x) / x->dims[AXIS_C] * tensor_pixel_pitch(x) < most_elems;
 }
 
-/* Changes a configuration to one whose blocks spread over the SMs, if that is another. They cannot pile up,
- * but leave less room for other steps. */
-bool spread(const device_desc *device, const launch_shape &shape, kernel_config *config)
+/* Spreads a configuration's blocks over the SMs, and returns whether that makes another. They cannot pile
+ * up, but leave less room for other steps. */
+bool spread(const device_desc *device, kernel_config *config)
 {
-    const int bytes = spreading_shared_bytes(device, shape.grid.x, shape.shared_bytes);
-    const int resident = cost_blocks_per_sm(device, shape.threads, 1, bytes);
-    if (resident >= config->cost.blocks_per_sm) return false;
-    config->cost.grid.shared_bytes = bytes;
-    config->choice[CHOICE_SHARED_BYTES] = bytes;
+    const int resident = config->cost.blocks_per_sm;
+    cost_spread_blocks(device, &config->cost);
     config->cost.time_us += device->calibration->small_layer.spreading_us;
-    config->cost.blocks_per_sm = resident;
-    config->cost.waves = (double)shape.grid.x / (device->sm_count * resident);
     strcat(config->label, ", spread");
-    return true;
+    return config->cost.blocks_per_sm < resident;
 }
 
 int configure(const problem *p, const device_desc *device, kernel_config *configs)
@@ -325,11 +320,10 @@ int configure(const problem *p, const device_desc *device, kernel_config *config
         if (warps_with_work(p, t) > MAX_WARPS) continue;
         const kernel_cost cost = estimate(p, device, t);
         if (cost.blocks_per_sm == 0 || cost.waves > 2) continue;
-        const launch_shape shape = shape_of(p, t);
-        kernel_config config = {{index, shape.shared_bytes}, "", cost};
+        kernel_config config = {{index}, "", cost};
         snprintf(config.label, sizeof config.label, "%dx%d, %d strips", t.pixels, t.channels, t.strips);
         configs[count++] = config;
-        if (spread(device, shape, &config)) configs[count++] = config;
+        if (spread(device, &config)) configs[count++] = config;
     }
     return count;
 }
@@ -355,7 +349,7 @@ const char *launch(const problem *p, const kernel_config *config, const launch_a
     const auto kernel =
         p->precision == PRECISION_FP16 ? kernel_of<half>(index, plain) : kernel_of<bfloat>(index, plain);
     launch_shape shape = shape_of(p, TILES[index]);
-    shape.shared_bytes = config->choice[CHOICE_SHARED_BYTES];
+    shape.shared_bytes = config->cost.grid.shared_bytes;
     return launch_kernel(kernel, shape, args, a);
 }
 

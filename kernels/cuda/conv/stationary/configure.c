@@ -155,6 +155,7 @@ static kernel_cost estimate(const problem *p, const device_desc *device, const s
     cost.time_us = 1e-3 * (fit->start + l.weight_bytes / fit->weight_rate) / device->clock_ghz +
                    cost_soft_maximum(cost.limit_us, LIMIT_COUNT, 2);
     cost.early_bytes = (double)packed_bytes(p);
+    cost_spread_blocks(device, &cost);
     return cost;
 }
 

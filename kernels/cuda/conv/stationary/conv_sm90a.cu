@@ -224,11 +224,9 @@ const char *stationary_launch(const problem *p, const kernel_config *config, con
     }
     input_maps maps = {};
     if (const char *failure = map_input(p, args, l, &maps)) return failure;
-    const int blocks = t.blocks * l.slices;
-    return launch_kernel(
-        x.type == ELEM_Q8    ? kernel_of<uint8_t>(t.slice_channels)
-        : x.type == ELEM_F16 ? kernel_of<half>(t.slice_channels)
-                             : kernel_of<bfloat>(t.slice_channels),
-        {dim3(blocks), 128 * t.groups, spreading_shared_bytes(args->device, blocks, l.shared_bytes)}, args,
-        maps, a);
+    return launch_kernel(x.type == ELEM_Q8    ? kernel_of<uint8_t>(t.slice_channels)
+                         : x.type == ELEM_F16 ? kernel_of<half>(t.slice_channels)
+                                              : kernel_of<bfloat>(t.slice_channels),
+                         {dim3(t.blocks * l.slices), 128 * t.groups, config->cost.grid.shared_bytes}, args,
+                         maps, a);
 }

@@ -46,12 +46,12 @@ kernel_cost bottleneck_cost(const problem *p, const device_desc *device, const b
     const bottleneck_layout l = bottleneck_layout_of(p, t);
     const tile_work w = work_of_tile(p, device, t, &l);
     const int threads = bottleneck_threads(t), blocks = t->blocks;
-    const int shared_bytes = (int)max_i64(l.shared_bytes, SM_SHARED_BYTES / 2); /* As the launch asks. */
-    const int resident = cost_blocks_per_sm(device, threads, BOTTLENECK_REGISTERS, shared_bytes);
+    const int resident = cost_blocks_per_sm(device, threads, BOTTLENECK_REGISTERS, l.shared_bytes);
     kernel_cost cost = {.blocks_per_sm = resident,
                         .waves = (double)blocks / (device->sm_count * resident),
-                        .grid = {blocks, threads, BOTTLENECK_REGISTERS, shared_bytes},
+                        .grid = {blocks, threads, BOTTLENECK_REGISTERS, l.shared_bytes},
                         .early_bytes = w.weight_bytes};
+    cost_spread_blocks(device, &cost);
     const double tiles = (double)l.rounds * t->workers;
     const double refills = fmax((double)l.rounds * l.tile_stages - t->weight_stages, 0);
     const double moved_bytes = tiles * w.map_bytes + l.rounds * w.weight_bytes;

@@ -61,6 +61,6 @@ const char *bottleneck_launch(const problem *p, const kernel_config *config, con
                                 : p->output.type == ELEM_F16 ? bottleneck_fp16_kernel(a.tiling.pixels, plain)
                                                              : bottleneck_bf16_kernel(a.tiling.pixels, plain);
     const launch_shape shape = {dim3(a.tiling.blocks), bottleneck_threads(&a.tiling),
-                                spreading_shared_bytes(args->device, a.tiling.blocks, a.layout.shared_bytes)};
+                                config->cost.grid.shared_bytes};
     return launch_kernel(kernel, shape, args, maps, a);
 }

@@ -171,6 +171,7 @@ static kernel_cost cost_of(const problem *p, const device_desc *device, const in
         fit->start + l->stage_bytes / fit->first_load_rate + fit->tail_share * own_items * item_clocks;
     cost.time_us = cost_soft_maximum(cost.limit_us, LIMIT_COUNT, 2) +
                    1e-3 / device->clock_ghz * ends * (1 + fit->later_wave_share * (ceil(cost.waves) - 1));
+    cost_spread_blocks(device, &cost);
     return cost;
 }
 

@@ -79,8 +79,8 @@ const char *inverted_launch(const problem *p, const kernel_config *config, const
         conv_is_quantised(p) ? inverted_int8_kernel(l.stride)
                              : (p->output.type == ELEM_F16 ? inverted_fp16_kernel : inverted_bf16_kernel)(
                                    l.stride, inverted_activation(p));
-    const int64_t blocks = int64_t(l.strips) * l.bands;
-    const launch_shape shape = {dim3(blocks), (l.filtering_warps + a.tiling.projecting_warps) * 32,
-                                spreading_shared_bytes(args->device, blocks, l.shared_bytes)};
+    const launch_shape shape = {dim3(l.strips * l.bands),
+                                (l.filtering_warps + a.tiling.projecting_warps) * 32,
+                                config->cost.grid.shared_bytes};
     return launch_kernel(kernel, shape, args, a);
 }
